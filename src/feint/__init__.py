@@ -1,0 +1,1 @@
+"""Audit models that read data over time."""

@@ -1,0 +1,1 @@
+"""Time-series classifiers: data, models, attacks, monitors and the audit."""
