@@ -1,5 +1,6 @@
 """From a name or a path to a data set, or to a summary of it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from typing import Unpack
 
 import numpy as np
 
+from feint.core.errors import require
+from feint.series import archive
 from feint.series.data import Data
-from feint.series.formats import read
+from feint.series.formats import READERS, read
 from feint.series.formats.options import Options
 from feint.series.formats.records import Records, in_order, join
 
@@ -37,7 +40,8 @@ def load(
 ) -> Data:
     """Reads an archive set by name, a folder with `*_TRAIN.*` and `*_TEST.*`, or one file.
 
-    Where neither the source nor `test` has test series, a quarter of each class is held out by `seed`.
+    Where neither the source nor `test` has test series, a quarter of each class is held out by `seed`. Only
+    a `str` can be an archive name, and a file or folder of that name comes first. `classes` is as in `Data`.
     """
     return Data.from_records(_read(source, test, options), classes, seed, Path(source).resolve().stem)
 
@@ -60,5 +64,34 @@ def info(source: str | Path, *, test: str | Path | None = None, **options: Unpac
 
 
 def _read(source: str | Path, test: str | Path | None, options: Options) -> list[Records]:
-    folder = Path(__file__).parent / "GunPoint" if source == "GunPoint" else Path(source)
-    return [part for side in ("TRAIN", "TEST") for part in read(next(folder.glob(f"*_{side}.*")), options)]
+    """All series as one part, or the training and the test part."""
+    path = Path(source).expanduser()
+    if isinstance(source, str) and archive.is_name(source) and not path.exists():
+        path = archive.fetch(source)
+    files = _folder_files(path) if path.is_dir() else [path]
+    if test is not None:
+        files[1:] = [Path(test).expanduser()]
+    for file in files:
+        require(file.exists(), f"{file}: no such file or folder.")
+        require(file.is_file(), f"{file}: this isn't a file.")
+    require(len(files) == 1 or not files[0].samefile(files[1]), f"{files[0]}: --test needs another file than this.")
+    parts = [part for file in files for part in read(file, options)]
+    require(len(parts) < 3, f"{source}: there are two sets of test series. Keep one.")
+    return parts
+
+
+def _folder_files(folder: Path) -> list[Path]:
+    """The training file, and the test file if there is one. Of several sets, the one named after the folder."""
+    sets: dict[str, dict[str, Path]] = {}
+    for suffix in READERS:
+        for file in sorted(folder.glob("[!.]*")):
+            if match := re.fullmatch(rf"(.*)_(train|test)\{suffix}", file.name.lower()):
+                sets.setdefault(match[1], {}).setdefault(match[2], file)
+    own = sets.get(folder.resolve().name.lower())
+    require(
+        own or len(sets) < 2,
+        f"{folder}: it holds several sets ({', '.join(sets)}). Name the training file, and the test file with --test.",
+    )
+    sides = own or next(iter(sets.values()), {})
+    require("train" in sides, f"{folder}: there is no *_TRAIN file ({', '.join(READERS)}) here. Name a file instead.")
+    return [sides[side] for side in ("train", "test") if side in sides]

@@ -1,13 +1,40 @@
-"""A reader for each file format."""
+"""The file formats that hold series."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
+from feint.core.errors import FeintError, require
+from feint.series.formats import arff, delimited, npz, ts
+from feint.series.formats.limits import check_bytes
 from feint.series.formats.options import Options
-from feint.series.formats.records import Origin, Records, gather
+from feint.series.formats.records import Records
+from feint.series.formats.text import text_reader
+
+# In order of preference, for a folder that has one set in several formats.
+READERS: dict[str, Callable[[Path, Options], list[Records]]] = {
+    ".ts": text_reader(ts.parse),
+    ".tsv": text_reader(delimited.parse_ucr),
+    ".txt": text_reader(delimited.parse_ucr),
+    ".arff": text_reader(arff.parse),
+    ".csv": text_reader(delimited.parse),
+    ".npz": npz.read,
+}
+TABLES = (".csv", ".tsv", ".txt")
+PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
 def read(path: Path, options: Options) -> list[Records]:
-    table = np.loadtxt(path)
-    return [gather(Origin(str(path)), table[:, 1:], table[:, 0])]
+    """The file's series: one part, or a training and a test part."""
+    suffix = path.suffix.lower()
+    require(suffix not in PICKLES, f"{path}: feint never opens a pickle. Save x and y with numpy.savez.")
+    require(suffix in READERS, f"{path}: feint reads series from {', '.join(READERS)}. Save it as one of these.")
+    for option in (option for option, value in options.items() if value is not None):
+        require(option in Options.__annotations__, f"Unknown option {option!r}.")
+        require(suffix in TABLES, f"{path}: --{option} is for tables ({', '.join(TABLES)}). Leave it out.")
+    try:
+        check_bytes(path, path.stat().st_size)
+        return READERS[suffix](path, options)
+    except OSError as error:
+        raise FeintError(f"{path}: it can't be read ({error.strerror}).") from None
+    except MemoryError:
+        raise FeintError(f"{path}: there isn't enough memory to read it. Use a part of the data.") from None

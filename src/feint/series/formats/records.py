@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -37,8 +38,8 @@ class Records:
     @property
     def lengths(self) -> Array:
         """(N,): each series' steps up to its last value."""
-        lengths: Array = self.x.shape[2] - np.isnan(self.x).all(1)[:, ::-1].argmin(1)
-        return lengths
+        empty = np.asarray(np.isnan(self.x).all(1))
+        return np.asarray(empty.shape[1] - empty[:, ::-1].argmin(1))
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,10 @@ class Origin:
     def at(self, row: int) -> str:
         return f"{self.source}, line {self.lines[row]}" if len(self.lines) else f"{self.source}, series {row}"
 
-    def refuse(self, rows: Array, problem: str) -> None:
+    def refuse(self, rows: ArrayLike, problem: str) -> None:
         """Raises at the first of `rows` (N,) that is true."""
-        if rows.any():
-            raise FeintError(f"{self.at(int(rows.argmax()))}: {problem}")
+        if np.any(rows):
+            raise FeintError(f"{self.at(int(np.argmax(rows)))}: {problem}")
 
 
 def gather(
@@ -108,9 +109,19 @@ def join(parts: Sequence[Records]) -> Records:
     return replace(first, x=x, y=y, groups=None if first.groups is None else np.concatenate(groups))
 
 
+def stack_channels(where: str, channels: Sequence[Array]) -> Array:
+    """(C, L): one series from channels of any lengths."""
+    steps = max(map(len, channels))
+    check_shape(where, 1, len(channels), steps)
+    series = np.full((len(channels), steps), np.nan)
+    for row, channel in zip(series, channels, strict=True):
+        row[: len(channel)] = channel
+    return series
+
+
 def name_of(label: object) -> str:
     """A label as text, with one spelling for each number: `1.0000000e+00` is "1". Codes such as `007` are kept."""
-    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
+    text = _text(label).strip()
     if not NUMBER.fullmatch(text) or re.match(r"0\d", text) or text.lstrip("-").isdigit():
         return "0" if text == "-0" else text
     number = float(text)
@@ -128,9 +139,10 @@ def _array(origin: Origin, values: Any) -> Array:
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() else values  # NumPy has no bfloat16
     try:
-        return np.asanyarray(values)
+        array: Array = np.asanyarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise FeintError(f"{origin.source}: expected a rectangular array, but: {error}") from None
+    return array
 
 
 def _series(origin: Origin, x: Values) -> Array:
@@ -142,7 +154,7 @@ def _series(origin: Origin, x: Values) -> Array:
         blocks = [whole[:, None] if whole.ndim == 2 else whole]
     else:
         rows = [_array(origin, row) for row in whole]
-        origin.refuse(np.array([row.ndim not in (1, 2) for row in rows]), f"this isn't a series. {shapes}")
+        origin.refuse([row.ndim not in (1, 2) for row in rows], f"this isn't a series. {shapes}")
         blocks = [np.atleast_2d(row)[None] for row in rows]
     return _pad(origin, blocks)
 
@@ -153,7 +165,7 @@ def _pad(origin: Origin, blocks: Sequence[Array]) -> Array:
     require(count, f"{origin.source}: there are no series.")
     channels, steps = blocks[0].shape[1], max(block.shape[2] for block in blocks)
     origin.refuse(
-        np.array([block.shape[1] != channels for block in blocks]),
+        [block.shape[1] != channels for block in blocks],
         f"the number of channels isn't {channels}, as in the first series. Each must be (channels, steps).",
     )
     check_shape(origin.source, count, channels, steps)
@@ -181,9 +193,14 @@ def _names(origin: Origin, kind: str, values: Array, count: int) -> Array:
         values.shape in ((count,), (count, 1)),
         f"{origin.source}: {count} series need {count} {kind}s, but the {kind}s have the shape {values.shape}.",
     )
-    names = np.array(["" if _absent(value) else name_of(value) for value in values.ravel()], dtype=object)
+    spell = cache(name_of)
+    names = np.array(["" if _absent(value) else spell(_text(value)) for value in values.ravel()], dtype=object)
     origin.refuse(names == "", f"the {kind} is missing. Fill it in, or remove the series.")
     return names
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _absent(value: object) -> bool:

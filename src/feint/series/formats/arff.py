@@ -1,0 +1,67 @@
+"""Weka's `.arff`: a series a line, with the label last. Several channels come as one `relational` attribute."""
+
+import re
+
+from feint.core.errors import FeintError, require
+from feint.series.formats.cells import comma_separated
+from feint.series.formats.limits import check_shape
+from feint.series.formats.options import Options
+from feint.series.formats.records import Records, gather, name_of, stack_channels
+from feint.series.formats.text import Text
+
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+FIELD = re.compile(rf"\s*({QUOTED}|[^,]+)")
+ATTRIBUTE = re.compile(rf"\s*@attribute\s+(?:{QUOTED}|[^\s{{]+)\s*(.*?)\s*", re.IGNORECASE)
+NUMERIC = ("numeric", "real", "integer")
+
+
+def parse(text: Text, options: Options) -> Records:
+    header, body = text.sections()
+    steps, declared = _attributes(header)
+    series, labels = [], []
+    for row, line in enumerate(body.lines):
+        where = body.origin.at(row)
+        require(not line.lstrip().startswith("{"), f"{where}: feint doesn't read sparse rows. Save the file in full.")
+        values, label = _split(line.strip())
+        channels = [comma_separated(where, channel) for channel in values.strip("'\" \t").split("\\n")]
+        require(
+            all(len(channel) == steps for channel in channels),
+            f"{where}: the attributes call for {steps} values a channel, then the label. Write ? for a missing value.",
+        )
+        series.append(stack_channels(where, channels))
+        labels.append("" if label == "?" else _unquote(label))
+    records = gather(body.origin, series, labels)
+    unknown = [bool(declared) and label not in declared for label in records.y]
+    body.origin.refuse(unknown, "the label isn't among those of the last @attribute. Correct one or the other.")
+    return records
+
+
+def _attributes(header: Text) -> tuple[int, set[str]]:
+    """The number of steps, and the labels if they are declared."""
+    kinds = {row: match[1] for row, line in enumerate(header.lines) if (match := ATTRIBUTE.fullmatch(line))}
+    require(len(kinds) > 1, f"{header.origin.source}: expected an @attribute for each step, then one for the label.")
+    last, label = kinds.popitem()
+    require(
+        label.startswith("{") or label.lower() == "string",
+        f"{header.origin.at(last)}: the last attribute must list the classes, as in {{a,b}}. "
+        "A numeric one means regression.",
+    )
+    for row, kind in kinds.items():
+        if not kind.lower().startswith((*NUMERIC, "relational")):
+            raise FeintError(f"{header.origin.at(row)}: only the label may be other than numeric. Remove this one.")
+    steps = sum(kind.lower().startswith(NUMERIC) for kind in kinds.values())
+    check_shape(header.origin.source, 1, 1, steps)
+    listed = FIELD.findall(label[1:].rpartition("}")[0])
+    return steps, {name_of(_unquote(field)) for field in listed}
+
+
+def _split(line: str) -> tuple[str, str]:
+    """The values and the label, which may hold commas if it is quoted."""
+    if line[-1] in "'\"" and (match := re.search(rf",\s*({QUOTED})$", line)):
+        return line[: match.start()], match[1]
+    values, _, label = line.rpartition(",")
+    return values, label.strip()
+
+
+def _unquote(field: str) -> str:
+    return re.sub(r"\\(.)", r"\1", field[1:-1]) if re.fullmatch(QUOTED, field) else field

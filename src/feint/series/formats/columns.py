@@ -1,0 +1,115 @@
+"""Which of a table's columns hold labels, ids, times, groups and values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from feint.core.errors import FeintError, choose, require
+from feint.series.formats.cells import is_missing, is_text, number
+from feint.series.formats.header import NAMES, plain
+from feint.series.formats.records import Array
+from feint.series.formats.table import Table
+
+FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Columns by role, counted from 0. `values` has all that have no other role."""
+
+    labels: list[int]
+    id: int | None
+    time: int | None
+    group: int | None
+    values: list[int]
+
+    @property
+    def keys(self) -> list[int]:
+        return [column for column in (*self.labels, self.id, self.time, self.group) if column is not None]
+
+
+def assign(table: Table) -> Columns:
+    """The roles that the options give, and then those that the header's names do."""
+    options = table.options
+    given = {role: _find(table, str(options.get(role) or "")) for role in ("label", "id", "time", "group", "ignore")}
+    free = _free(table, {column for columns in given.values() for column in columns})
+    for role in ("label", "id", "time"):
+        given[role] = given[role] or _named(table, free, role)
+        free = [column for column in free if column not in given[role]]
+    id, time, group = (_single(table, role, given[role]) for role in ("id", "time", "group"))
+    if stray := _named(table, free, "group"):
+        name = table.title(stray[0])
+        raise FeintError(
+            f"{table.origin.source}: the column {name!r} doesn't look like a measurement. "
+            f"Say what it is with --group {name}, --id {name} or --ignore {name}."
+        )
+    return Columns(given["label"], id, time, group, free)
+
+
+def labels(table: Table, columns: Columns, texts: dict[int, Array]) -> tuple[Array, list[str]]:
+    """Each row's label (N,), or its zeros and ones (N, K) and their names."""
+    if len(columns.labels) == 1:
+        return texts[columns.labels[0]], []
+    flags = np.array([[FLAGS.get(cell.lower(), -1) for cell in texts[column]] for column in columns.labels]).T
+    table.origin.refuse((flags < 0).any(1), "with several --label columns, each must hold 0 or 1.")
+    return flags, [table.title(column) for column in columns.labels]
+
+
+def is_discrete(cells: tuple[str, ...]) -> bool:
+    """Whether most cells are filled, and all with text or whole numbers."""
+    values = [number(cell.replace(",", ".")) for cell in cells if not is_missing(cell)]
+    return 2 * len(values) > len(cells) and all(value is None or value.is_integer() for value in values)
+
+
+def has_few_values(cells: tuple[str, ...]) -> bool:
+    """Whether the column could hold labels."""
+    words = tuple(cell and f"_{cell}" if any(map(is_text, cells[:20])) else cell for cell in cells)  # "NA" is a word
+    return is_discrete(words) and 2 * len(set(cells)) <= len(cells)
+
+
+def _find(table: Table, names: str) -> list[int]:
+    """The columns that an option lists, each by name or by number."""
+    listed = [names] if names in table.header else [name.strip() for name in names.split(",")]
+    return list(dict.fromkeys(_column(table, name) for name in listed)) if names else []
+
+
+def _column(table: Table, name: str) -> int:
+    source, width = table.origin.source, len(table.sample)
+    matches = [column for column, title in enumerate(table.header) if title == name]
+    matches = matches or [column for column, title in enumerate(table.header) if title.casefold() == name.casefold()]
+    require(len(matches) < 2, f"{source}: several columns are called {name!r}. Rename them, or give a number.")
+    if matches:
+        return matches[0]
+    if name.isdecimal() and 1 <= int(name) <= width:
+        return int(name) - 1
+    require(table.header, f"{source}: there is no header, so give a number from 1 to {width} in place of {name!r}.")
+    ends = [*range(width)[:10], *range(width)[-10:]]
+    titles = {table.title(column): column for column in ends}
+    return choose(f"column of {source}:", name, titles)
+
+
+def _free(table: Table, taken: set[int]) -> list[int]:
+    """The other columns, without a spreadsheet's empty margins and a data frame's index."""
+    free = [column for column in range(len(table.sample)) if column not in taken]
+    if not table.header:
+        return free[next((place for place, column in enumerate(free) if any(table.sample[column])), 0) :]
+    free = [column for column in free if table.header[column] or any(table.sample[column])]
+    while free and plain(table.header[free[0]]) in NAMES["index"]:
+        del free[0]
+    return free
+
+
+def _named(table: Table, free: list[int], role: str) -> list[int]:
+    """The column that has one of the role's usual names."""
+    matches = [column for column in free if plain(table.header[column]) in NAMES[role]] if table.header else []
+    # A single letter is as likely a channel: x, y and z, or T for temperature.
+    matches = [column for column in matches if len(table.header[column]) > 1] or matches
+    if len(matches) > 1 and role != "group":
+        titles = [table.title(column) for column in matches]
+        raise FeintError(f"{table.origin.source}: any of {titles} may be the {role}. Choose one with --{role}.")
+    return matches
+
+
+def _single(table: Table, role: str, columns: list[int]) -> int | None:
+    require(len(columns) < 2, f"{table.origin.source}: --{role} takes one column.")
+    return columns[0] if columns else None

@@ -1,0 +1,76 @@
+"""A table with a row for each time step, in any order: an id, a time, the label and a column for each channel."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from feint.core.errors import require
+from feint.series.formats.cells import time_ranks
+from feint.series.formats.columns import Columns, labels
+from feint.series.formats.limits import check_shape
+from feint.series.formats.records import Array, Origin, Records, gather, name_of
+from feint.series.formats.table import Table
+
+
+def parse(table: Table, columns: Columns, time: int) -> Records:
+    origin, source = table.origin, table.origin.source
+    if_wide = f"If each row is a whole series, pass --ignore {table.title(time)}."
+    require(columns.id is not None, f"{source}: name the column that tells the series apart with --id. {if_wide}")
+    require(columns.labels, f"{source}: name the column of labels with --label.")
+    require(columns.values, f"{source}: no column is left for the values.")
+    assert columns.id is not None
+    check_shape(source, 1, len(columns.values), 1)
+    texts, values = table.read(columns.keys, columns.values)
+    origin.refuse(texts[columns.id] == "", "the id is missing. Fill it in on every row.")
+    series = _ranked(origin, texts[columns.id], lambda ids, _: _id_ranks(ids))
+    steps = _steps(origin, series, _ranked(origin, texts[time], time_ranks))
+    require(steps.any(), f"{source}: every id has a single row. {if_wide}")
+    firsts = np.unique(series, return_index=True)[1]
+    for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
+        _check_constant(table, column, texts[column], firsts[series])
+    shape = len(firsts), len(columns.values), int(steps.max()) + 1
+    check_shape(source, *shape)
+    origin.refuse(np.isinf(values).any(1), "a value is infinite or too large for float32. Rescale it, or empty it.")
+    x = np.full(shape, np.nan, np.float32)
+    x[series, :, steps] = values
+    starts = replace(table, body=table.body.select(firsts.tolist()))
+    y, classes = labels(starts, columns, {column: cells[firsts] for column, cells in texts.items()})
+    groups = None if columns.group is None else texts[columns.group][firsts]
+    channels = [table.title(column).casefold() for column in columns.values] if table.header else []
+    return gather(starts.origin, x, y, groups, classes=classes, channels=channels)
+
+
+def _ranked(origin: Origin, cells: Array, rank: Callable[[list[str], Callable[[int], str]], Array]) -> Array:
+    """(rows,): ranks worked out once for each distinct cell."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(cells)
+    return np.asarray(rank(list(distinct), lambda code: origin.at(int((codes == code).argmax())))[codes])
+
+
+def _id_ranks(ids: list[str]) -> Array:
+    """Natural order, `s2` before `s10`, so that the order of the rows doesn't matter."""
+    keys = [(re.sub(r"\d+", lambda digits: digits[0].zfill(40), name), name) for name in ids]
+    return np.argsort(sorted(range(len(ids)), key=keys.__getitem__))
+
+
+def _steps(origin: Origin, series: Array, times: Array) -> Array:
+    """(rows,): each row's place in its series."""
+    order = np.lexsort((times, series))
+    repeated, steps = np.zeros(len(order), bool), np.empty(len(order), np.intp)
+    repeated[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(times[order]) == 0)
+    origin.refuse(repeated, "an earlier row has the same id and time. Keep one row, with a column for each channel.")
+    steps[order] = np.arange(len(order)) - np.searchsorted(series[order], series[order])
+    return steps
+
+
+def _check_constant(table: Table, column: int, cells: Array, firsts: Array) -> None:
+    differs = cells != cells[firsts]
+    differs[differs] = [name_of(cells[row]) != name_of(cells[firsts[row]]) for row in np.flatnonzero(differs)]
+    table.origin.refuse(
+        differs,
+        f"{table.title(column)!r} differs from an earlier row with this id. "
+        "Give every row of a series the same, or choose other columns with --id and --label.",
+    )

@@ -1,0 +1,64 @@
+"""A text file as numbered lines."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from feint.core.errors import FeintError, require
+from feint.series.formats.limits import LimitError
+from feint.series.formats.options import Options
+from feint.series.formats.records import Origin, Records
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+PREVIEW_BYTES = 2**21
+
+
+@dataclass(frozen=True)
+class Text:
+    """Lines without their ends, and the number that each has in its file."""
+
+    origin: Origin
+    lines: list[str]
+
+    def select(self, rows: list[int] | range) -> "Text":
+        numbers = self.origin.lines
+        return Text(Origin(self.origin.source, [numbers[row] for row in rows]), [self.lines[row] for row in rows])
+
+    def sections(self) -> tuple["Text", "Text"]:
+        """The tags before `@data` and the series after it, without blank lines and `#` or `%` comments."""
+        rows = [row for row, line in enumerate(self.lines) if line.lstrip()[:1] not in "#%"]
+        for count, row in enumerate(rows):
+            line = self.lines[row].strip()
+            if line.lower() == "@data":
+                return self.select(rows[:count]), self.select(rows[count + 1 :])
+            require(line[0] == "@", f"{self.origin.at(row)}: expected a tag, or @data above the first series.")
+        raise FeintError(f"{self.origin.source}: there is no @data line. Check that the file is complete.")
+
+
+def text_reader(parse: Callable[[Text, Options], Records]) -> Callable[[Path, Options], list[Records]]:
+    """A reader of files, from a parser of their text."""
+
+    def read(path: Path, options: Options) -> list[Records]:
+        if path.stat().st_size > 8 * PREVIEW_BYTES:
+            with path.open("rb") as file:
+                preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
+            try:  # the start of a large file usually shows whether it is past a limit
+                parse(_decode(path, preview), options)
+            except LimitError:
+                raise
+            except FeintError:
+                pass  # may be due to the cut, so the whole file decides
+        return [parse(_decode(path, path.read_bytes()), options)]
+
+    return read
+
+
+def _decode(path: Path, raw: bytes) -> Text:
+    from charset_normalizer import from_bytes
+
+    # Columns of numbers look like noise beside prose, hence no threshold.
+    match = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False).best()
+    text = "" if match is None else str(match)
+    require(match is not None and "\0" not in text, f"{path}: this isn't text that feint can read. Save it as UTF-8.")
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+    return Text(Origin(str(path), range(1, len(lines) + 1)), lines)

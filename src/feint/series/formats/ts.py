@@ -1,0 +1,70 @@
+"""The `.ts` format of aeon and sktime: tags, then a series a line, with `:` after each channel and the label last."""
+
+import re
+
+import numpy as np
+
+from feint.core.errors import FeintError, require
+from feint.series.formats.cells import comma_separated, time_ranks
+from feint.series.formats.limits import check_shape
+from feint.series.formats.options import Options
+from feint.series.formats.records import Array, Origin, Records, gather, name_of, stack_channels
+from feint.series.formats.text import Text
+
+PAIR = re.compile(r"\(([^(),]*),([^(),]*)\)")
+PAIRS = re.compile(rf"\s*({PAIR.pattern}\s*(,\s*{PAIR.pattern}\s*)*)?")
+
+
+def parse(text: Text, options: Options) -> Records:
+    header, body = text.sections()
+    source = text.origin.source
+    tags = {name: values for name, *values in (line.lower().split() for line in header.lines)}
+    require(not _says(tags, "@targetlabel", "true"), f"{source}: @targetLabel means regression. feint needs classes.")
+    require(not _says(tags, "@classlabel", "false"), f"{source}: @classLabel is false. feint needs labelled series.")
+    series, labels = [], []
+    for row, line in enumerate(body.lines):
+        where = body.origin.at(row)
+        values, colon, label = line.rpartition(":")
+        series.append(_timed(where, values) if "(" in values else _plain(where, values or line))
+        require(colon and "," not in label, f"{where}: there is no label. It comes last, after a colon.")
+        labels.append(label)
+    records = gather(body.origin, series, labels)
+    _check_tags(body.origin, tags, series, records)
+    return records
+
+
+def _says(tags: dict[str, list[str]], tag: str, value: str) -> bool:
+    return tags.get(tag, [])[:1] == [value]
+
+
+def _plain(where: str, values: str) -> Array:
+    return stack_channels(where, [comma_separated(where, channel) for channel in values.split(":")])
+
+
+def _timed(where: str, values: str) -> Array:
+    """(C, L) from `(time,value)` pairs, with a step for each time that any channel has."""
+    channels = re.split(r":(?![^()]*\))", values)
+    require(all(map(PAIRS.fullmatch, channels)), f"{where}: expected (time,value) pairs with commas between them.")
+    pairs = [(row, time.strip(), value) for row, text in enumerate(channels) for time, value in PAIR.findall(text)]
+    rows, times, cells = zip(*pairs, strict=True)
+    steps = time_ranks(times, lambda _: where)
+    require(len({*zip(rows, steps, strict=True)}) == len(pairs), f"{where}: a channel has a time twice. Keep one.")
+    check_shape(where, 1, len(channels), int(steps.max()) + 1)
+    series = np.full((len(channels), steps.max() + 1), np.nan)
+    series[rows, steps] = comma_separated(where, ",".join(cells))
+    return series
+
+
+def _check_tags(origin: Origin, tags: dict[str, list[str]], series: list[Array], records: Records) -> None:
+    """Series that contradict the tags are the sign of a damaged file."""
+    advice = "Correct the line or the tag."
+    if declared := {name_of(word) for word in tags.get("@classlabel", [])[1:]}:
+        unknown = [not declared.issuperset(label.lower().split()) for label in records.y]
+        origin.refuse(unknown, f"the label isn't among those of @classLabel. {advice}")
+    for tag in ("@dimension", "@dimensions"):
+        if tags.get(tag) and not _says(tags, tag, str(records.x.shape[1])):
+            raise FeintError(f"{origin.at(0)}: {records.x.shape[1]} channels, but {tag} is {tags[tag][0]}. {advice}")
+    if _says(tags, "@equallength", "true"):
+        lengths = np.array([values.shape[1] for values in series])
+        usual = np.bincount(lengths).argmax()
+        origin.refuse(lengths != usual, f"the series doesn't have {usual} steps, but @equalLength is true. {advice}")

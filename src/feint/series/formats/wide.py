@@ -1,0 +1,107 @@
+"""A table with a row for each series."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from feint.core.errors import FeintError, require
+from feint.series.formats.cells import is_text
+from feint.series.formats.columns import Columns, has_few_values, is_discrete, labels
+from feint.series.formats.limits import check_shape
+from feint.series.formats.records import Array, Records, gather
+from feint.series.formats.table import Table
+
+LAST_NUMBER = re.compile(r"[-+]?\d(?:[-+\d.,:/ ]|[eET](?=[-+\d]))*(?=\D*$)")
+SUMMARIES = {"total", "totals", "sum", "mean", "average"}
+IF_LONG = "If each row is a time step, name the columns with --id and --time."
+
+
+def parse(table: Table, columns: Columns) -> Records:
+    columns = _without_index(table, columns)
+    if not columns.labels:
+        columns = _with_label(table, columns)
+    require(columns.values, f"{table.origin.source}: no column is left for the values.")
+    channels = _channels(table, columns.values) if table.header else {"": columns.values}
+    check_shape(table.origin.source, len(table.body.lines), len(channels), len(columns.values) // len(channels))
+    texts, values = table.read(columns.keys, columns.values)
+    _check_rows(table, columns, texts)
+    y, classes = labels(table, columns, texts)
+    x = values.reshape(len(values), len(channels), -1)
+    groups = None if columns.group is None else texts[columns.group]
+    return gather(table.origin, x, y, groups, classes=classes, channels=list(channels) if len(channels) > 1 else [])
+
+
+def label_candidates(table: Table, columns: Columns) -> list[int]:
+    """The end columns that have few distinct values. A constant one counts only if no other does."""
+    values = _without_index(table, columns).values
+    filled = [column for column in values if any(table.sample[column])]
+    ends = [column for column in sorted({*filled[:1], *filled[-1:]}) if has_few_values(table.sample[column])]
+    return [column for column in ends if len(set(table.sample[column])) > 1] or ends
+
+
+def _with_label(table: Table, columns: Columns) -> Columns:
+    found = label_candidates(table, columns)
+    if len(found) != 1:
+        doubt = " and ".join(map(table.title, found))
+        cause = f"the columns {doubt} both look like labels" if found else "no column is clearly the label"
+        raise FeintError(f"{table.origin.source}: {cause}. Choose one with --label, by name or by number from 1.")
+    return replace(columns, labels=found, values=[column for column in columns.values if column not in found])
+
+
+def _without_index(table: Table, columns: Columns) -> Columns:
+    """Drops a first column that names the rows: all distinct, and text, a count, or whole beside fractions."""
+    if len(columns.values) < 3 or columns.values[0] != 0:
+        return columns
+    cells, (_, *rest) = table.sample[0], columns.values
+    if len(cells) < 4 or len(set(cells)) < len(cells) or not is_discrete(cells):
+        return columns
+    if table.header and _stem(table.header[0]) == _stem(table.header[rest[0]]):
+        return columns
+    counts = cells[0] in ("0", "1") and cells[-1] == str(int(cells[0]) + len(table.body.lines) - 1)
+    stands_out = all(map(is_text, cells)) or not is_discrete(table.sample[rest[len(rest) // 2]])
+    return replace(columns, values=rest) if counts or stands_out else columns
+
+
+def _stem(name: str) -> str:
+    return LAST_NUMBER.sub("#", name.casefold())
+
+
+def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
+    """The columns of each channel: `t0, t1, ...` is one, and `ax0, ax1, ..., ay0, ay1, ...` are two."""
+    source, stems = table.origin.source, defaultdict(list)
+    for column in values:
+        stems[_stem(table.header[column])].append(column)
+    if len(stems) == len(values):  # names without numbers, such as months
+        hint = f"{source}: the column {table.title(values[0])!r} looks like an id, not a time step. {IF_LONG}"
+        require(not has_few_values(table.sample[values[0]]), f"{hint} Otherwise number the steps: t0, t1, ...")
+        return {"": values}
+    steps = {stem: [_step(table.header[column]) for column in group] for stem, group in stems.items()}
+    usual = max(steps.values(), key=len)
+    if odd := [table.title(stems[stem][0]) for stem in stems if steps[stem] != usual]:
+        raise FeintError(
+            f"{source}: the column {odd[0]!r} isn't named like the time steps. "
+            f"Say what it is with --label, --group or --ignore. {IF_LONG}"
+        )
+    order = np.diff([int(step) for step in usual]) if all(map(str.isdecimal, usual)) else np.ones(1)
+    require(
+        ((order > 0).all() or (order < 0).all()) and [column for group in stems.values() for column in group] == values,
+        f"{source}: the numbers in the header are out of order. Put the steps in order, one channel after another.",
+    )
+    return stems
+
+
+def _step(name: str) -> str:
+    return "".join(LAST_NUMBER.findall(name))
+
+
+def _check_rows(table: Table, columns: Columns, texts: dict[int, Array]) -> None:
+    """Refuses rows that aren't series: time steps that share an id, and a spreadsheet's totals."""
+    if columns.id is not None and columns.id != columns.group:
+        repeated = np.ones(len(table.body.lines), bool)
+        repeated[np.unique(texts[columns.id], return_index=True)[1]] = False
+        table.origin.refuse(repeated, f"an earlier row has this id. {IF_LONG} If it is a patient's, use --group.")
+    for cells in texts.values():
+        if cells[-1].lower() in SUMMARIES and cells[-1] not in cells[:-1]:
+            raise FeintError(f"{table.origin.at(-1)}: {cells[-1]!r} looks like a summary, not a series. Remove it.")
