@@ -1,6 +1,7 @@
 """A data set: training and test series with one list of classes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Data:
 
 def _divide(parts: Sequence[Records], classes: Sequence[object] | None, seed: int) -> tuple[Split, Split]:
     records = join(parts)
-    y, names = _encode(records, None if classes is None else [name_of(name) for name in classes])
+    y, names = _encode(records, classes)
     groups = None if records.groups is None else torch.from_numpy(np.unique(records.groups, return_inverse=True)[1])
     whole = Split(torch.from_numpy(records.x), torch.from_numpy(y), names, groups)
     require(
@@ -77,7 +78,7 @@ def _divide(parts: Sequence[Records], classes: Sequence[object] | None, seed: in
         return _hold_out(whole, records.source, seed)
     train, test = whole[: len(parts[0].x)], whole[len(parts[0].x) :]
     _check_sides(train, test, *parts)
-    return train, test
+    return train, replace(test, groups=None) if parts[1].groups is None else test
 
 
 def _hold_out(whole: Split, source: str, seed: int) -> tuple[Split, Split]:
@@ -101,18 +102,17 @@ def _check_sides(train: Split, test: Split, first: Records, second: Records) -> 
         )
 
 
-def _encode(records: Records, given: list[str] | None) -> tuple[Array, list[str]]:
+def _encode(records: Records, given: Sequence[object] | None) -> tuple[Array, list[str]]:
     """The labels as int64, and the classes that they index."""
     found = list(records.classes) or in_order(records.y)
-    classes = found if given is None else given
+    classes = found if given is None else list(map(name_of, given.split(",") if isinstance(given, str) else given))
     check_classes(records.source, len(classes))
     require(len(set(classes)) == len(classes), f"--classes names a class twice: {classes}.")
     mismatch = f"{records.source}: the labels are {found}, but --classes gives {classes}."
-    if records.y.ndim == 2:
-        require(len(classes) == len(found), f"{mismatch} Give one name for each label.")
-        order = [found.index(name) for name in classes] if set(classes) == set(found) else slice(None)
-        return np.ascontiguousarray(records.y[:, order]), classes
     keys = classes if set(found) <= set(classes) else [str(number) for number in range(len(classes))]
     require(set(found) <= set(keys), f"{mismatch} List every label, or name labels that count from 0.")
+    if records.y.ndim == 2:
+        require(len(keys) == len(found), f"{mismatch} Give one name for each label.")
+        return np.ascontiguousarray(records.y[:, [found.index(key) for key in keys]]), classes
     index = {key: number for number, key in enumerate(keys)}
     return np.array([index[label] for label in records.y], np.int64), classes

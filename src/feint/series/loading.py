@@ -14,7 +14,7 @@ from feint.series import archive
 from feint.series.data import Data
 from feint.series.formats import READERS, read
 from feint.series.formats.options import Options
-from feint.series.formats.records import Records, in_order, join
+from feint.series.formats.records import Records, in_order, join, lengths_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def load(
 def info(source: str | Path, *, test: str | Path | None = None, **options: Unpack[Options]) -> Info:
     """Summarises what `load` would read, without splitting it."""
     records = join(_read(source, test, options))
-    x, y, lengths = records.x, records.y, records.lengths
+    x, y, lengths = records.x, records.y, lengths_of(records.x)
     counts = Counter(dict(zip(records.classes, y.sum(0).tolist(), strict=True)) if records.classes else y.tolist())
     values = x[~np.isnan(x)]
     return Info(

@@ -38,9 +38,11 @@ class Split:
     def sample(self, count: int | None, generator: torch.Generator) -> Tensor:
         """Sorted rows of at most `count` series, stratified by class. Rare classes are kept."""
         strata = self._strata()
-        rank, size = _ranks(strata, generator), strata.bincount()[strata].double()
         # Sainte-Laguë's apportionment, after one seat for each class, the rarest first.
-        turn = torch.where(rank == 0, -1 / size, (rank + 0.5) / size)
+        turn = (_ranks(strata, generator) + 0.5) / strata.bincount()[strata].double()
+        for rows in sorted((member.nonzero()[:, 0] for member in self.members.T if member.any()), key=len):
+            first = rows[turn[rows].argmin()]
+            turn[first] = turn[first].clamp(max=-1 / len(rows))
         return turn.argsort(stable=True)[:count].sort().values
 
     def folds(self, count: int, generator: torch.Generator) -> Tensor:

@@ -28,7 +28,7 @@ def parse(text: Text, options: Options) -> Records:
             all(len(channel) == steps for channel in channels),
             f"{where}: the attributes call for {steps} values a channel, then the label. Write ? for a missing value.",
         )
-        series.append(stack_channels(where, channels))
+        series.append(stack_channels(where, channels, len(body.lines)))
         labels.append("" if label == "?" else _unquote(label))
     records = gather(body.origin, series, labels)
     unknown = [bool(declared) and label not in declared for label in records.y]

@@ -20,10 +20,13 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’\xa0\u202f])\d{3}(\1\d{3})*(?!\
 
 def number(cell: str, decimal: str = ".", *, certain: bool = False) -> float | None:
     """The cell's value: NaN if missing, None if text. `1,234` is a thousand only if the mark `.` is `certain`."""
+    if decimal == "." and NUMBER.fullmatch(cell):
+        return float(cell)
     cell = cell.strip().replace("−", "-")
     if cell.lower() in MISSING:
         return math.nan
-    if (match := GROUPED.fullmatch(cell)) and match[1] != decimal and (certain or not EITHER_WAY.fullmatch(cell)):
+    match = GROUPED.fullmatch(cell)
+    if match and match[1] != decimal and (certain or match[3] or not (match[1] == " " or EITHER_WAY.fullmatch(cell))):
         cell = cell.replace(match[1], "")
     if OTHER_MARK[decimal] in cell:
         return None
@@ -57,7 +60,8 @@ def comma_separated(where: str, text: str) -> Array:
 
 def time_ranks(cells: Sequence[str], where: Callable[[int], str]) -> Array:
     """(T,): each cell's place among the distinct times, which are numbers, durations or dates."""
-    values = [number(cell) for cell in cells]
+    prefix = re.sub(r"\d+$", "", cells[0]) if re.fullmatch(r"[A-Za-z_]+\d+", cells[0]) else ""  # as in t0, t1, ...
+    values = [number(cell.removeprefix(prefix)) for cell in cells]
     numeric = np.array([value is not None and math.isfinite(value) for value in values])
     readings = [(numeric, np.array(values, float))] if numeric[0] else _calendar_readings(cells)
     if all(map(str.isdecimal, cells)) and max(map(len, cells)) < 20:

@@ -63,8 +63,9 @@ def is_discrete(cells: tuple[str, ...]) -> bool:
 
 def has_few_values(cells: tuple[str, ...]) -> bool:
     """Whether the column could hold labels."""
-    words = tuple(cell and f"_{cell}" if any(map(is_text, cells[:20])) else cell for cell in cells)  # "NA" is a word
-    return is_discrete(words) and 2 * len(set(cells)) <= len(cells)
+    distinct = set(cells)
+    words = any(map(is_text, distinct)) and 2 * cells.count("") < len(cells)  # among which NA and None are labels too
+    return 2 * len(distinct) <= len(cells) and (words or is_discrete(cells))
 
 
 def _find(table: Table, names: str) -> list[int]:
@@ -84,8 +85,10 @@ def _column(table: Table, name: str) -> int:
         return int(name) - 1
     require(table.header, f"{source}: there is no header, so give a number from 1 to {width} in place of {name!r}.")
     ends = [*range(width)[:10], *range(width)[-10:]]
-    titles = {table.title(column): column for column in ends}
-    return choose(f"column of {source}:", name, titles)
+    try:
+        return int(choose("column", name, {table.title(column): column for column in ends}))
+    except FeintError as error:
+        raise FeintError(f"{source}: {error}") from None
 
 
 def _free(table: Table, taken: set[int]) -> list[int]:

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from feint.core.errors import require
 from feint.series.formats import long, wide
+from feint.series.formats.cells import is_text
 from feint.series.formats.columns import Columns, assign, is_discrete
 from feint.series.formats.options import Options
 from feint.series.formats.records import Records
@@ -31,7 +33,11 @@ def _parse(table: Table, columns: Columns) -> Records:
 def _label_is_first(table: Table, columns: Columns) -> bool:
     first, found = columns.values[0], wide.label_candidates(table, columns)
     cells = table.sample[first]
-    if any(len(set(table.sample[column])) > 1 for column in found):
-        return first in found
+    if found and first not in found:
+        require(
+            not is_discrete(cells) or any(map(is_text, table.sample[found[0]])),
+            f"{table.origin.source}: the label may be in column {first + 1} or {found[0] + 1}. Say which with --label.",
+        )
+        return False
     # Some archive sets have one series a class, so the labels needn't repeat.
-    return is_discrete(cells) or 2 * len(set(cells)) <= len(cells) or len(cells) < 4
+    return is_discrete(cells) or len(set(cells)) <= max(2, len(cells) / 2)

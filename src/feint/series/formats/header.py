@@ -26,8 +26,9 @@ def plain(name: str) -> str:
 
 def locate(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str]]:
     """The first row of series among a table's first rows, and the header above it if there is one."""
-    top = _title_rows(head)
     has_header = options.get("header")
+    top = None if has_header is False else _header_row(head)
+    top = _title_rows(head) if top is None else top
     if has_header is None:
         has_header = _is_header(head[top], head[top + 1 :], options)
     if has_header is None:
@@ -36,42 +37,44 @@ def locate(head: list[list[str]], origin: Origin, options: Options) -> tuple[int
     return top + has_header, names[: max((column + 1 for column, name in enumerate(names) if name), default=0)]
 
 
-def _title_rows(head: list[list[str]]) -> int:
-    """How many rows are notes: narrow ones above a header, or else lone cells of text that no series shares."""
+def _header_row(head: list[list[str]]) -> int | None:
+    """The first row as wide as the table, if it has names and only notes come before it."""
     filled = [[cell for cell in row if cell] for row in head]
     width = max(map(len, filled[len(filled) // 2 :]))
     for row, cells in enumerate(filled):
-        if len(cells) >= max(width - 1, min(width, 3)) and (all(map(is_text, cells)) or _has_label(head, row)):
-            return row
+        if len(cells) >= max(width - 1, min(width, 3)):
+            named = any(plain(cell) in NAMES["label"] for cell in _unshared(cells, head[row + 1 :]))
+            return row if named or all(map(is_text, cells)) else None
         if 2 * sum(map(is_number, cells)) > len(cells):
             break
-    for row, cells in enumerate(filled):
-        if len(cells) != 1 or not is_text(cells[0]) or any(cells[0] in other for other in filled[row + 1 :]):
+    return None
+
+
+def _title_rows(head: list[list[str]]) -> int:
+    """How many rows have only one cell of text, which isn't a label further down."""
+    for row, cells in enumerate(head):
+        if sum(map(bool, cells)) != 1 or not _unshared(cells, head[row + 1 :]):
             return row
     return 0
-
-
-def _has_label(head: list[list[str]], row: int) -> bool:
-    return any(plain(cell) in NAMES["label"] for cell in _unshared(head[row], head[row + 1 :]))
 
 
 def _unshared(row: list[str], below: list[list[str]]) -> list[str]:
     """The row's text that doesn't recur, as a label would."""
     texts = [cell for cell in row if is_text(cell)]
-    shared = {cell for cells in below for cell in cells} if texts else set()
+    shared = {cell for cells in below if cells != row for cell in cells} if texts else set()
     return [cell for cell in texts if cell not in shared]
 
 
 def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool | None:
     """None where it can't be told."""
-    numbers = _numbers(row)
+    numbers, unshared = _numbers(row), _unshared(row, below)
     if not numbers:
-        return sum(map(is_text, row)) > 1
+        return len(unshared) > 1 and (2 * len(unshared) > sum(map(bool, row)) or None)
     given = {plain(name) for value in options.values() if isinstance(value, str) for name in value.split(",")}
-    named = any(plain(cell) in NAMES["label"] | given - {""} for cell in _unshared(row, below))
+    named = any(plain(cell) in NAMES["label"] | given - {""} for cell in unshared)
     # Only text above numbers stands out: above other text it may be a rare label.
     misplaced = sum(is_text(cell) and _numeric(below, column) for column, cell in enumerate(row))
-    counts = _evenly_spaced(numbers) and not any(_evenly_spaced(_numbers(cells)) for cells in below)
+    counts = _is_axis(numbers) and 2 * sum(_is_axis(_numbers(cells)) for cells in below) < max(len(below), 1)
     if misplaced > len(numbers) or (named and (counts or misplaced)) or (misplaced and counts):
         return True
     return None if named or misplaced or counts else False
@@ -87,7 +90,9 @@ def _numeric(rows: list[list[str]], column: int) -> bool:
     return any(map(is_number, cells)) and not any(map(is_text, cells))
 
 
-def _evenly_spaced(values: list[float]) -> bool:
+def _is_axis(values: list[float]) -> bool:
+    """Whether numbers could name time steps: evenly spaced, or many and in order. Either end may be a label."""
     with np.errstate(all="ignore"):
-        gaps = np.diff(values)
-        return len(gaps) > 1 and gaps[0] != 0 and np.allclose(gaps, gaps[0], rtol=0.01, atol=0)
+        gaps = np.diff(values[1:-1] if len(values) > 5 else values)
+        ordered = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
+        return bool(ordered and (len(gaps) > 10 or np.allclose(gaps, gaps[0], rtol=0.01, atol=0)))

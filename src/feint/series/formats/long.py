@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from feint.core.errors import require
+from feint.core.errors import FeintError, require
 from feint.series.formats.cells import time_ranks
 from feint.series.formats.columns import Columns, labels
 from feint.series.formats.limits import check_shape
@@ -17,10 +17,10 @@ from feint.series.formats.table import Table
 def parse(table: Table, columns: Columns, time: int) -> Records:
     origin, source = table.origin, table.origin.source
     if_wide = f"If each row is a whole series, pass --ignore {table.title(time)}."
-    require(columns.id is not None, f"{source}: name the column that tells the series apart with --id. {if_wide}")
+    if columns.id is None:
+        raise FeintError(f"{source}: name the column that tells the series apart with --id. {if_wide}")
     require(columns.labels, f"{source}: name the column of labels with --label.")
     require(columns.values, f"{source}: no column is left for the values.")
-    assert columns.id is not None
     check_shape(source, 1, len(columns.values), 1)
     texts, values = table.read(columns.keys, columns.values)
     origin.refuse(texts[columns.id] == "", "the id is missing. Fill it in on every row.")

@@ -1,6 +1,7 @@
 """Series and labels from any source, checked and brought to one form."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -34,12 +35,6 @@ class Records:
     groups: Array | None = None
     classes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
-
-    @property
-    def lengths(self) -> Array:
-        """(N,): each series' steps up to its last value."""
-        empty = np.asarray(np.isnan(self.x).all(1))
-        return np.asarray(empty.shape[1] - empty[:, ::-1].argmin(1))
 
 
 @dataclass(frozen=True)
@@ -101,19 +96,25 @@ def join(parts: Sequence[Records]) -> Records:
         ("label columns", first.classes, last.classes),
     ):
         require(ours == theirs, f"The {kind} must match, but {first.source} has {ours} and {last.source} has {theirs}.")
-    steps = max(int(part.lengths.max()) for part in parts)
-    x = _pad(Origin(first.source), [part.x[:, :, :steps] for part in parts])
-    # A series whose group wasn't given shares it with no named one.
+    if len(parts) == 1:
+        return first
+    x = _pad(Origin(first.source), [part.x for part in parts])
     groups = [np.full(len(part.x), "", object) if part.groups is None else part.groups for part in parts]
     y = np.concatenate([part.y for part in parts])
     return replace(first, x=x, y=y, groups=None if first.groups is None else np.concatenate(groups))
 
 
-def stack_channels(where: str, channels: Sequence[Array]) -> Array:
-    """(C, L): one series from channels of any lengths."""
+def lengths_of(x: Array) -> Array:
+    """(N,): each series' steps up to its last value."""
+    empty = np.asarray(np.isnan(x).all(1))
+    return np.asarray(empty.shape[1] - empty[:, ::-1].argmin(1))
+
+
+def stack_channels(where: str, channels: Sequence[Array], count: int) -> Array:
+    """(C, L): one of a file's `count` series, from channels of any lengths."""
     steps = max(map(len, channels))
-    check_shape(where, 1, len(channels), steps)
-    series = np.full((len(channels), steps), np.nan)
+    check_shape(where, count, len(channels), steps)
+    series = np.full((len(channels), steps), np.nan, np.float32)
     for row, channel in zip(series, channels, strict=True):
         row[: len(channel)] = channel
     return series
@@ -121,7 +122,7 @@ def stack_channels(where: str, channels: Sequence[Array]) -> Array:
 
 def name_of(label: object) -> str:
     """A label as text, with one spelling for each number: `1.0000000e+00` is "1". Codes such as `007` are kept."""
-    text = _text(label).strip()
+    text = unicodedata.normalize("NFC", _text(label).strip())
     if not NUMBER.fullmatch(text) or re.match(r"0\d", text) or text.lstrip("-").isdigit():
         return "0" if text == "-0" else text
     number = float(text)
@@ -142,7 +143,8 @@ def _array(origin: Origin, values: Any) -> Array:
         array: Array = np.asanyarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise FeintError(f"{origin.source}: expected a rectangular array, but: {error}") from None
-    return array
+    # Among text, NumPy would turn a NaN into the label "nan".
+    return np.array(values, object) if array.dtype.kind == "U" and isinstance(values, list | tuple) else array
 
 
 def _series(origin: Origin, x: Values) -> Array:
@@ -176,14 +178,11 @@ def _pad(origin: Origin, blocks: Sequence[Array]) -> Array:
 
 
 def _fill(origin: Origin, target: Array, block: Array) -> None:
-    problem = f"{origin.source}: the series hold {block.dtype} values. Pass real numbers, with NaN for missing ones."
-    if block.dtype.kind not in "biufO":
-        raise FeintError(problem)
     try:
-        with np.errstate(over="ignore"):  # reported as an infinity, with its series
-            target[:] = block
-    except (ValueError, TypeError, OverflowError):
-        raise FeintError(problem) from None
+        with np.errstate(over="ignore", invalid="ignore"):  # reported as an infinity, with its series
+            np.copyto(target, block, casting="unsafe" if block.dtype == object else "same_kind")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise FeintError(f"{origin.source}: expected real numbers, with NaN for missing ones ({error}).") from None
     if np.ma.is_masked(block):
         target[np.ma.getmask(block)] = np.nan
 
@@ -193,7 +192,7 @@ def _names(origin: Origin, kind: str, values: Array, count: int) -> Array:
         values.shape in ((count,), (count, 1)),
         f"{origin.source}: {count} series need {count} {kind}s, but the {kind}s have the shape {values.shape}.",
     )
-    spell = cache(name_of)
+    values, spell = values.astype(int) if values.dtype == bool else values, cache(name_of)
     names = np.array(["" if _absent(value) else spell(_text(value)) for value in values.ravel()], dtype=object)
     origin.refuse(names == "", f"the {kind} is missing. Fill it in, or remove the series.")
     return names
@@ -210,5 +209,7 @@ def _absent(value: object) -> bool:
 
 def _flags(origin: Origin, y: Array, count: int) -> Array:
     require(len(y) == count, f"{origin.source}: {count} series need {count} rows of labels, but there are {len(y)}.")
-    origin.refuse(~((y == 0) | (y == 1)).all(1), "with several labels a series, each must be 0 or 1.")
-    return np.asarray(y == 1, np.int64)
+    flags = np.empty(y.shape, np.float32)
+    _fill(origin, flags, y)
+    origin.refuse(~np.isin(flags, (0, 1)).all(1), "with several labels a series, each must be 0 or 1.")
+    return flags.astype(np.int64)

@@ -13,7 +13,7 @@ import numpy as np
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import EITHER_WAY, OTHER_MARK, is_number, is_text, number
 from feint.series.formats.header import locate
-from feint.series.formats.limits import check_shape
+from feint.series.formats.limits import MAX_STEPS, check_shape
 from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin
 from feint.series.formats.text import Text
@@ -100,6 +100,7 @@ class Table:
         cells = [cell for column in columns for cell in self.sample[column]]
         if self.delimiter != ";" and "," not in "".join(cells):
             return "."
+        cells = [cell for cell in cells if "." in cell or "," in cell][:SAMPLE_ROWS]
         clear = [cell for cell in cells if not EITHER_WAY.fullmatch(cell)]
         lead = sum((number(cell, ",") is None) - (number(cell, ".") is None) for cell in clear)
         if lead == 0 and (doubt := next(filter(EITHER_WAY.fullmatch, cells), None)):
@@ -119,7 +120,8 @@ def tabulate(text: Text, options: Options) -> Table:
     delimiter = _delimiter(filled.lines)
     rows = _join_quoted(filled, delimiter)
     widths = [len(line.split()) if delimiter == " " else line.count(delimiter) + 1 for line in rows.lines]
-    check_shape(source, 1, 1, max(widths) - HEAD_ROWS)  # with room for the columns that aren't steps
+    if max(widths) > 2 * MAX_STEPS:  # too wide whichever columns turn out to be steps
+        check_shape(source, 1, 1, max(widths) - 1)
     head = [_split(rows, row, delimiter) for row in range(min(HEAD_ROWS, len(widths)))]
     start, header = locate(head, rows.origin, options)
     body, widths = rows.select(range(start, len(widths))), widths[start:]
@@ -128,7 +130,6 @@ def tabulate(text: Text, options: Options) -> Table:
         raise FeintError(f"{body.origin.at(body.lines.index(rows.lines[start - 1]))}: the header again. Remove it.")
     if text.lines[-1] and len(widths) > 2 and widths[-1] < widths[0] and len(set(widths[:-1])) == 1:
         raise FeintError(f"{body.origin.at(-1)}: the file seems cut short. If it is whole, end it with a line break.")
-    check_shape(source, len(widths), 1, max(widths) - HEAD_ROWS)
     return Table(body, delimiter, header, _sample(body, delimiter, widths, len(header)), options)
 
 

@@ -9,7 +9,7 @@ from feint.series.formats.limits import LimitError
 from feint.series.formats.options import Options
 from feint.series.formats.records import Origin, Records
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the first that fits is taken
 PREVIEW_BYTES = 2**21
 
 
@@ -56,8 +56,9 @@ def text_reader(parse: Callable[[Text, Options], Records]) -> Callable[[Path, Op
 def _decode(path: Path, raw: bytes) -> Text:
     from charset_normalizer import from_bytes
 
-    # Columns of numbers look like noise beside prose, hence no threshold.
-    match = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False).best()
+    # The library scores prose, and its scores mean nothing for columns of numbers.
+    matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     text = "" if match is None else str(match)
     require(match is not None and "\0" not in text, f"{path}: this isn't text that feint can read. Save it as UTF-8.")
     lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")

@@ -25,7 +25,7 @@ def parse(text: Text, options: Options) -> Records:
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         values, colon, label = line.rpartition(":")
-        series.append(_timed(where, values) if "(" in values else _plain(where, values or line))
+        series.append((_timed if "(" in values else _plain)(where, values or line, len(body.lines)))
         require(colon and "," not in label, f"{where}: there is no label. It comes last, after a colon.")
         labels.append(label)
     records = gather(body.origin, series, labels)
@@ -37,11 +37,11 @@ def _says(tags: dict[str, list[str]], tag: str, value: str) -> bool:
     return tags.get(tag, [])[:1] == [value]
 
 
-def _plain(where: str, values: str) -> Array:
-    return stack_channels(where, [comma_separated(where, channel) for channel in values.split(":")])
+def _plain(where: str, values: str, count: int) -> Array:
+    return stack_channels(where, [comma_separated(where, channel) for channel in values.split(":")], count)
 
 
-def _timed(where: str, values: str) -> Array:
+def _timed(where: str, values: str, count: int) -> Array:
     """(C, L) from `(time,value)` pairs, with a step for each time that any channel has."""
     channels = re.split(r":(?![^()]*\))", values)
     require(all(map(PAIRS.fullmatch, channels)), f"{where}: expected (time,value) pairs with commas between them.")
@@ -49,7 +49,7 @@ def _timed(where: str, values: str) -> Array:
     rows, times, cells = zip(*pairs, strict=True)
     steps = time_ranks(times, lambda _: where)
     require(len({*zip(rows, steps, strict=True)}) == len(pairs), f"{where}: a channel has a time twice. Keep one.")
-    check_shape(where, 1, len(channels), int(steps.max()) + 1)
+    check_shape(where, count, len(channels), int(steps.max()) + 1)
     series = np.full((len(channels), steps.max() + 1), np.nan)
     series[rows, steps] = comma_separated(where, ",".join(cells))
     return series

@@ -10,7 +10,7 @@ from feint.core.errors import FeintError, require
 from feint.series.formats.cells import is_text
 from feint.series.formats.columns import Columns, has_few_values, is_discrete, labels
 from feint.series.formats.limits import check_shape
-from feint.series.formats.records import Array, Records, gather
+from feint.series.formats.records import Array, Records, gather, lengths_of
 from feint.series.formats.table import Table
 
 LAST_NUMBER = re.compile(r"[-+]?\d(?:[-+\d.,:/ ]|[eET](?=[-+\d]))*(?=\D*$)")
@@ -29,16 +29,17 @@ def parse(table: Table, columns: Columns) -> Records:
     _check_rows(table, columns, texts)
     y, classes = labels(table, columns, texts)
     x = values.reshape(len(values), len(channels), -1)
+    if not table.header:  # a delimiter that ends every line isn't a step
+        x = x[:, :, : lengths_of(x).max()]
     groups = None if columns.group is None else texts[columns.group]
     return gather(table.origin, x, y, groups, classes=classes, channels=list(channels) if len(channels) > 1 else [])
 
 
 def label_candidates(table: Table, columns: Columns) -> list[int]:
-    """The end columns that have few distinct values. A constant one counts only if no other does."""
+    """The end columns that have few distinct values."""
     values = _without_index(table, columns).values
     filled = [column for column in values if any(table.sample[column])]
-    ends = [column for column in sorted({*filled[:1], *filled[-1:]}) if has_few_values(table.sample[column])]
-    return [column for column in ends if len(set(table.sample[column])) > 1] or ends
+    return [column for column in sorted({*filled[:1], *filled[-1:]}) if has_few_values(table.sample[column])]
 
 
 def _with_label(table: Table, columns: Columns) -> Columns:
@@ -51,17 +52,26 @@ def _with_label(table: Table, columns: Columns) -> Columns:
 
 
 def _without_index(table: Table, columns: Columns) -> Columns:
-    """Drops a first column that names the rows: all distinct, and text, a count, or whole beside fractions."""
-    if len(columns.values) < 3 or columns.values[0] != 0:
-        return columns
-    cells, (_, *rest) = table.sample[0], columns.values
+    """Drops a first column that names the rows."""
+    first, rest = columns.values[:1], columns.values[1:]
+    return replace(columns, values=rest) if len(rest) > 1 and _is_index(table, first[0], rest[0]) else columns
+
+
+def _is_index(table: Table, column: int, beside: int) -> bool:
+    """Whether the cells are all distinct, and are text, count the rows, or are whole numbers beside fractions."""
+    cells = table.sample[column]
     if len(cells) < 4 or len(set(cells)) < len(cells) or not is_discrete(cells):
-        return columns
-    if table.header and _stem(table.header[0]) == _stem(table.header[rest[0]]):
-        return columns
-    counts = cells[0] in ("0", "1") and cells[-1] == str(int(cells[0]) + len(table.body.lines) - 1)
-    stands_out = all(map(is_text, cells)) or not is_discrete(table.sample[rest[len(rest) // 2]])
-    return replace(columns, values=rest) if counts or stands_out else columns
+        return False
+    if table.header and _stem(table.header[column]) == _stem(table.header[beside]):
+        return False
+    counts = _counts_rows(table, column) and not _counts_rows(table, beside) and cells[0] in ("0", "1")
+    return counts or all(map(is_text, cells)) or (len(cells) >= 10 and not is_discrete(table.sample[beside]))
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    numbers = [float(cell) for cell in table.sample[column] if cell.isdecimal()]
+    rising = len(numbers) == len(table.sample[column]) and numbers == sorted(numbers)
+    return rising and numbers[-1] - numbers[0] == len(table.body.lines) - 1
 
 
 def _stem(name: str) -> str:
@@ -84,9 +94,10 @@ def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
             f"{source}: the column {odd[0]!r} isn't named like the time steps. "
             f"Say what it is with --label, --group or --ignore. {IF_LONG}"
         )
-    order = np.diff([int(step) for step in usual]) if all(map(str.isdecimal, usual)) else np.ones(1)
+    gaps = np.diff([float(step) for step in usual]) if all(map(str.isdecimal, usual)) else np.ones(1)
+    ordered = (gaps > 0).all() or ("#" in stems and (gaps < 0).all())  # bare numbers may fall, as wavenumbers do
     require(
-        ((order > 0).all() or (order < 0).all()) and [column for group in stems.values() for column in group] == values,
+        ordered and [column for group in stems.values() for column in group] == values,
         f"{source}: the numbers in the header are out of order. Put the steps in order, one channel after another.",
     )
     return stems

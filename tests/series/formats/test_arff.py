@@ -1,0 +1,27 @@
+import pytest
+
+from feint.core.errors import FeintError
+
+STEPS = "@RELATION r\n@ATTRIBUTE 'step one' REAL\n@attribute b numeric\n"
+HEADER = STEPS + "@attribute c {'slow, left', \"it's\", a}\n@data\n"
+
+
+def test_quoted_labels(parse):
+    records = parse("a.arff", HEADER + "1, 2, 'slow, left'\n% note\n3,4,'it\\'s'\n")
+    assert (records.x.tolist(), list(records.y)) == ([[[1, 2]], [[3, 4]]], ["slow, left", "it's"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STEPS + "@data\n1,2", "line 3: .*regression"),
+        (HEADER.replace("b numeric", "b string") + "1,x,a", "line 3: only the label"),
+        (HEADER + "1,a", "line 6: the attributes call for 2 values"),
+        (HEADER + "1,2,?", "line 6: the label is missing"),
+        (HEADER + "1,2,z", "line 6: the label isn't among"),
+        (HEADER + "{0 1, 2 a}", "line 6: .*sparse"),
+    ],
+)
+def test_refusals(parse, text, message):
+    with pytest.raises(FeintError, match=message):
+        parse("a.arff", text)
