@@ -16,6 +16,7 @@ OTHER_MARK = {".": ",", ",": "."}
 # "1,234" is a thousand or little more than one, whereas "0,234" and "1,23" can only be fractions.
 EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’\xa0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d*)?")
+CLOCK = r"\d{1,6}:\d\d:\d\d(?:\.\d{1,9})?"
 
 
 def number(cell: str, decimal: str = ".", *, certain: bool = False) -> float | None:
@@ -82,8 +83,8 @@ def _calendar_readings(cells: Sequence[str]) -> list[tuple[Array, Array]]:
     import pandas as pd
 
     texts = pd.Series(cells, dtype=object)
-    if re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", cells[0]):
-        durations = pd.to_timedelta(texts, errors="coerce")
+    if re.fullmatch(CLOCK, cells[0]):
+        durations = pd.to_timedelta(texts.where(texts.str.fullmatch(CLOCK)), errors="coerce")
         return [(durations.notna().to_numpy(), durations.to_numpy())]
     layouts = [("ISO8601", False)] if re.match(r"\d{4}\D", cells[0]) else [(None, False), (None, True)]
     with warnings.catch_warnings(action="ignore"):  # pandas warns of the very doubt that the caller checks

@@ -44,8 +44,8 @@ def text_reader(parse: Callable[[Text, Options], Records]) -> Callable[[Path, Op
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
             try:  # the start of a large file usually shows whether it is past a limit
                 parse(_decode(path, preview), options)
-            except LimitError:
-                raise
+            except LimitError as error:
+                raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
                 pass  # may be due to the cut, so the whole file decides
         return [parse(_decode(path, path.read_bytes()), options)]
