@@ -1,0 +1,61 @@
+"""Devices, their random state, and the batch shapes that suit them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import chain
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from feint.core.errors import FeintError, require
+
+T = TypeVar("T")
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device, or the best at hand."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        require(device.type in ("cpu", "cuda"), f"Can't use the device {name!r}. Pass cpu, cuda or cuda:N.")
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise FeintError(f"Can't use the device {name!r} here. Pass --device cpu, or leave the option out.") from error
+
+
+def device_of(model: object, default: torch.device) -> torch.device:
+    tensors = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    return next((tensor.device for tensor in tensors), default)
+
+
+def on_device(model: T, device: torch.device) -> T:
+    """`model` if it is there already, else a copy that is: the caller's model never moves."""
+    if isinstance(model, nn.Module) and device_of(model, device) != device:
+        return deepcopy(model).to(device)
+    return model
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Ordinary autograd and a private random state, whatever the caller has switched on."""
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
+def rows_to_keep(done: Tensor, step: int) -> Tensor | None:
+    """The rows that a batch should shrink to, or None to leave it.
+
+    Every new shape costs a kernel plan or a captured graph, so batches shrink to a few sizes and carry some finished
+    rows along. A GPU is asked only now and then, because asking waits for it.
+    """
+    if done.is_cuda and step % 8 != 7:
+        return None
+    left = len(done) - int(done.sum())
+    grain = 128 if done.is_cuda else 8 if left > 8 else 2
+    count = -(-left // grain) * grain
+    return done.byte().argsort(stable=True)[:count] if count < len(done) else None

@@ -1,0 +1,98 @@
+"""Runs a model's layers on faster kernels without touching the model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+from feint.core.engine.folding import LAYERS, Folds
+
+WIDE = 32
+"""Layers with fewer inputs or outputs than this stay in float32. They cost little, and they are the ones that read
+the raw input and write the logits, where rounding would swallow a small change."""
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware itself multiplies in bfloat16."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class Kernels(TorchFunctionMode):
+    """Swaps calls as they are made: folded batch norm, channels-last convolutions and, with `half`, bfloat16."""
+
+    def __init__(self, half: bool = False, folds: Folds | None = None) -> None:
+        self.half, self.folds = half, folds or Folds()
+
+    def run(self, forward: Callable[..., Tensor], x: Tensor, *rest: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False), self:
+            return forward(x, *rest).float()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in LAYERS and len(args) > 2 and not kwargs:
+            return self.layer(func, *args)
+        if func is F.batch_norm:
+            return self.batch_norm(*args, **kwargs)
+        if func is F.prelu and args[0].is_cpu and args[1].numel() == 1:
+            return _prelu(*args)
+        if func is F.scaled_dot_product_attention and self.half and args[0].is_cpu and len(args) == 3 and not kwargs:
+            return _attention(*args)
+        return func(*args, **(kwargs or {}))
+
+    def layer(self, func: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+        weight, bias = self.folds.layers.get(id(weight), (weight, bias))
+        wide = min(weight.shape[:2]) >= WIDE
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.half and wide, cache_enabled=False):
+            x = x if self.half and wide else x.to(weight.dtype)
+            if func is F.conv1d and x.ndim == 3:
+                return _conv1d(x, weight, bias, *options)
+            if func is F.linear and wide and not self.half and x.is_cpu:
+                return _linear(x, weight, bias)
+            if func in (F.conv2d, F.conv3d) and x.ndim == weight.ndim:
+                x = x.contiguous(memory_format=torch.channels_last if x.ndim == 4 else torch.channels_last_3d)
+            result: Tensor = func(x, weight, bias, *options)
+            return result
+
+    def batch_norm(self, x: Tensor, mean: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if id(mean) in self.folds.norms:
+            return x
+        if x.ndim == 3 and x.stride(1) == 1:
+            return F.batch_norm(_as_image(x), mean, *args, **kwargs).squeeze(2)
+        return F.batch_norm(x, mean, *args, **kwargs)
+
+
+def _as_image(x: Tensor) -> Tensor:
+    """(N, C, L) as a channels-last (N, C, 1, L): only images have the channels-last kernels."""
+    return x.mT.contiguous().unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def _conv1d(
+    x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+) -> Tensor:
+    def pair(first: int, option: Any) -> Any:
+        return option if isinstance(option, str) else (first, option if isinstance(option, int) else option[0])
+
+    options = pair(1, stride), pair(0, padding), pair(1, dilation), groups
+    return F.conv2d(_as_image(x), _as_image(weight), bias, *options).squeeze(2)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """As a 1x1 convolution, which goes to oneDNN. Matrix products go to MKL, several times slower on AMD."""
+    rows = x.reshape(1, -1, x.shape[-1]).mT
+    return _conv1d(rows, weight.unsqueeze(2), bias).mT.reshape(*x.shape[:-1], -1)
+
+
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """The CPU's own backward pass isn't vectorised, and always computes the slope's gradient."""
+    return x.relu().lerp(x, slope.to(x.dtype)) if slope.requires_grad else F.leaky_relu(x, float(slope))
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """On a CPU the fused kernel pays only once the scores outgrow the cache."""
+    if key.shape[-2] > 512:
+        return F.scaled_dot_product_attention(query, key, value)
+    return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value

@@ -1,0 +1,91 @@
+"""Chooses the fastest way to run a function that still agrees with running it plainly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from feint.core.engine.folding import find_folds
+from feint.core.engine.kernels import Kernels, has_bfloat16
+from feint.core.norms import dot, size, unit
+from feint.core.step import gradient
+
+Forward = Callable[[Tensor], Tensor]
+
+CPU_MEMORY = 128 << 20
+"""Bytes of activations in a batch. Larger batches are no faster on a CPU."""
+
+HALF_PAYS = 64 << 10
+"""Bytes of activations in a sample below which the casts to bfloat16 cost more than they save."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A function on its tuned path.
+
+    Its outputs were within `error` of the plain ones on the samples tried. `footprint` is the memory, in bytes, that
+    one sample's backward pass needs.
+    """
+
+    forward: Forward
+    error: float
+    footprint: int
+    half: bool = False
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.forward(x)
+
+    def batch_size(self, device: torch.device, *others: "Tuned") -> int:
+        """How many samples fit at once, through this function and `others` together."""
+        memory = torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else CPU_MEMORY
+        return max(1, memory // sum(tuned.footprint for tuned in (self, *others)))
+
+
+def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False) -> Tuned:
+    """Tries each fast path on the first few of `x`, and takes the first whose outputs and gradients hold up."""
+    x = x[: max(1, min(8, (1 << 14) // x[0].numel()))]
+    output, slope, footprint = _measure(forward, x)
+    scale = float(output.abs().nan_to_num(0, 0, 0).max())
+    if not plain:
+        folds = find_folds(forward, x)
+        paths = [Kernels(False, folds), Kernels()] if folds.norms else [Kernels()]
+        if half and footprint > HALF_PAYS and has_bfloat16(x.device):
+            paths.insert(0, Kernels(True, folds))
+        for kernels in paths:
+            fast = partial(kernels.run, forward)
+            try:
+                fast_output, fast_slope, _ = _measure(fast, x)
+            except (RuntimeError, TypeError):  # such as a .view() of a channels-last tensor
+                continue
+            error = float((fast_output - output).abs().max())
+            agreement = float(torch.where(size(slope, "linf") > 0, dot(unit(slope), unit(fast_slope)), 1).mean())
+            if error <= scale * (0.03 if kernels.half else 1e-4) and agreement >= (0.97 if kernels.half else 0.999):
+                return Tuned(fast, max(error, 1e-6 * scale), footprint, kernels.half)
+    return Tuned(forward, 1e-6 * scale, footprint)
+
+
+def in_batches(forward: Forward, x: Tensor, batch_size: int) -> Tensor:
+    with torch.no_grad():
+        return torch.cat([forward(batch) for batch in x.split(batch_size)])
+
+
+def _measure(forward: Forward, x: Tensor) -> tuple[Tensor, Tensor, int]:
+    """The output, the input gradient of a fixed mix of the outputs, and the bytes that each sample needs."""
+    held: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        if tensor.requires_grad:
+            held[tensor.data_ptr()] = tensor.nbytes
+        return tensor.detach()
+
+    x = x.detach().clone().requires_grad_()
+    with torch.enable_grad():
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            output = forward(x)
+        columns = output.reshape(len(x), -1)
+        slope = gradient(columns * torch.arange(columns.shape[1], device=x.device).mul(2.4).cos(), x)
+    # A model without gradients shows nothing of its insides, so assume those of a small network.
+    footprint = sum(held.values()) + 32 * x.nbytes if output.requires_grad else 1024 * x.nbytes // x.shape[1]
+    return output.detach(), slope, footprint // len(x)

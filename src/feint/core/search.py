@@ -1,0 +1,91 @@
+"""The loop around the step: it keeps each sample's best iterate and lets finished samples go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from feint.core.engine import Replay, rows_to_keep
+from feint.core.norms import each
+from feint.core.step import Outcome, State, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """Each sample's best `change` and its `merit`, and `notes` about the search, a row for each sample."""
+
+    change: Tensor
+    merit: Tensor
+    notes: State = field(default_factory=dict)
+
+
+def best_of(first: Found, second: Found) -> Found:
+    """For each sample, whichever has the higher merit."""
+
+    def pick(a: Tensor, b: Tensor) -> Tensor:
+        return torch.where(each(second.merit > first.merit, a), b, a)
+
+    notes = {name: pick(values, second.notes[name]) for name, values in first.notes.items()}
+    return Found(pick(first.change, second.change), pick(first.merit, second.merit), notes)
+
+
+def select(state: State, rows: Tensor | slice) -> State:
+    return {name: values[rows] for name, values in state.items()}
+
+
+def search(
+    step: Step, state: State, steps: int, *, trace: bool = False, tick: Callable[[float], None] = lambda share: None
+) -> Found:
+    """Takes `steps` steps, and reports each one's share of the work to `tick`.
+
+    The notes hold `late_gain`, the merit won in the last tenth of the steps, and with `trace` the objective's own
+    notes, shaped (samples, steps + 1, ...).
+    """
+    x = state["x"]
+    zero = x.new_zeros(len(x))
+    kept = {"change": torch.zeros_like(x), "merit": zero - torch.inf, "earlier": zero - torch.inf}
+    state = {"time": zero, "done": zero.bool(), **state, **{name: values.clone() for name, values in kept.items()}}
+    rows = torch.arange(len(x), device=x.device)
+    advance = Replay(partial(_advance, step, 1 / max(steps, 1)))
+    history: list[State] = []
+
+    def save() -> None:
+        for name, values in kept.items():
+            values[rows] = state[name]
+
+    for taken in range(steps + 1):
+        with torch.no_grad():
+            state = advance(state) if taken < steps else _keep(state, *step.look(state))
+        tick(1 / (steps + 1))
+        if trace:
+            history.append({name[5:]: state[name].clone() for name in state if name.startswith("note ")})
+        elif (going := rows_to_keep(state["done"], taken)) is not None:
+            save()
+            state, rows = select(state, going), rows[going]
+            if not len(rows):
+                tick((steps - taken) / (steps + 1))
+                break
+    save()
+    notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
+    return Found(kept["change"], kept["merit"], {**notes, "late_gain": kept["merit"] - kept["earlier"]})
+
+
+def _advance(step: Step, pace: float, state: State) -> State:
+    state = _keep(*step(state))
+    return {**state, "time": state["time"] + pace}
+
+
+def _keep(state: State, change: Tensor, outcome: Outcome) -> State:
+    """A finished sample's result is frozen, so it doesn't matter when the loop gets round to dropping it."""
+    better = (outcome.merit > state["merit"]) & ~state["done"]
+    merit = torch.where(better, outcome.merit.detach(), state["merit"])
+    return {
+        **state,
+        **{f"note {name}": values.detach() for name, values in outcome.notes.items()},
+        "change": torch.where(each(better, change), change, state["change"]),
+        "merit": merit,
+        "earlier": torch.where(state["time"] <= 0.9, merit, state["earlier"]),
+        "done": state["done"] if outcome.done is None else state["done"] | outcome.done,
+    }

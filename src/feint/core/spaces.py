@@ -1,0 +1,25 @@
+"""Spaces that suit any kind of input."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from feint.core.budget import Budget
+from feint.core.step import State
+
+
+@dataclass(frozen=True)
+class Plain:
+    """change = unit * z, within the budget. The state gives each sample's `unit`, and its `eps` if it has one."""
+
+    budget: Budget
+
+    def __call__(self, z: Tensor, state: State) -> Tensor:
+        budget, x = self.budget_of(state), state["x"]
+        return budget.snap(z * state["unit"] * budget.free(x), x)
+
+    def project(self, z: Tensor, state: State) -> Tensor:
+        return self.budget_of(state).confine(z * state["unit"], state["x"]) / state["unit"]
+
+    def budget_of(self, state: State) -> Budget:
+        return replace(self.budget, eps=state.get("eps"))

@@ -1,0 +1,111 @@
+"""Models and monitors as safetensors files, with the recipe that rebuilds them as JSON in the metadata."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from feint.core.errors import FeintError, require
+from feint.core.files import check_writable, write_files
+
+FORMAT = 1
+PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib", ".bin")
+
+Recipe = dict[str, Any]
+"""A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """SHA-256 of the tensors' names, shapes, types and values."""
+    running = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        running.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
+        running.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return running.hexdigest()
+
+
+def serialise(model: nn.Module) -> bytes:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
+    header = {"format": FORMAT, "recipe": getattr(model, "recipe", None), "sha256": digest(tensors)}
+    return safetensors.torch.save(tensors, {"feint": json.dumps(header)})
+
+
+def check_target(path: Path) -> None:
+    """Fails unless a model can be saved at `path` without harming a file that feint didn't write."""
+    check_writable(path.parent)
+    require(path.suffix not in PICKLES, f"{path} would pass for a pickle. Name it {path.stem}.safetensors.")
+    if path.exists():
+        try:
+            ours = _read(path)[1] is not None
+        except FeintError:
+            ours = False
+        require(ours, f"{path} exists and isn't a model that feint saved. Move it, or choose another name.")
+
+
+def save(model: nn.Module, path: str | Path) -> None:
+    """Saves a model or a monitor. A model that feint doesn't ship is saved under its own `state_dict` keys."""
+    path = Path(path)
+    check_target(path)
+    write_files(path.parent, {path.name: serialise(model)})
+
+
+def restore(path: Path, build: Callable[[Recipe], nn.Module], into: nn.Module | None = None) -> nn.Module:
+    tensors, recipe = _read(path)
+    if into is not None:
+        _check_fit(path, tensors, into)
+        into.load_state_dict(tensors)
+        return into
+    require(
+        recipe,
+        f"{path} holds weights but doesn't say how to build their model. Build it yourself and call "
+        "feint.load(path, into=model), in a function that you pass as --model file.py:function.",
+    )
+    try:
+        with torch.device("meta"):  # so that the metadata can't claim more memory than the tensors have
+            model = build(recipe or {})
+    except (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, AssertionError) as error:
+        raise FeintError(f"{path} is damaged: its settings describe no model ({error}). Save it again.") from error
+    _check_fit(path, tensors, model)
+    model.load_state_dict(tensors, assign=True)
+    return model.eval()
+
+
+def _read(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
+    """The tensors and their recipe, which is empty for a user's model and None where feint didn't write the file."""
+    require(
+        path.suffix not in PICKLES,
+        f"{path} is a pickle, and opening one can run any code, so feint never does. Put this in mymodel.py and "
+        f"pass --model mymodel.py:load\n\n    def load():\n        model = MyModel()\n"
+        f"        model.load_state_dict(torch.load({str(path)!r}, weights_only=True)); return model",
+    )
+    require(path.is_file(), f"{path}: no such file.")
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+            text = (file.metadata() or {}).get("feint")
+        if text is None:
+            return tensors, None
+        header = json.loads(text)
+        version, recipe, recorded = int(header["format"]), dict(header["recipe"] or {}), header.get("sha256")
+    except (SafetensorError, OSError, ValueError, TypeError, KeyError) as error:
+        raise FeintError(f"{path} is damaged or isn't a safetensors file ({error}). Copy or save it again.") from error
+    require(version <= FORMAT, f"{path} has format {version}, from a newer feint. This one reads {FORMAT}: upgrade it.")
+    require(recorded == digest(tensors), f"{path} is damaged: its weights fail their checksum. Copy or save it again.")
+    return tensors, recipe
+
+
+def _check_fit(path: Path, tensors: Mapping[str, Tensor], model: nn.Module) -> None:
+    """Before anything is loaded, so that a mismatch leaves the model whole."""
+    have, want = ({name: tuple(t.shape) for name, t in group.items()} for group in (tensors, model.state_dict()))
+    for name in sorted(have.keys() | want.keys()):
+        require(
+            have.get(name) == want.get(name),
+            f"{path} doesn't fit the model: {name} is {have.get(name, 'absent')} in the file and "
+            f"{want.get(name, 'absent')} in the model.",
+        )
