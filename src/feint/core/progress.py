@@ -36,8 +36,8 @@ def task(description: str) -> Iterator[Callable[[float], None]]:
         return
     if display.disable and not display.tasks:
         display.console.print(description, markup=False, highlight=False)
-    bar = display.add_task("  " * len(display.tasks) + description, total=1)
+    bar = display.add_task("  " * len(display.tasks) + description, total=None)
     try:
-        yield lambda share: display.advance(bar, share)
+        yield lambda share: display.update(bar, total=1, advance=share)
     finally:
         display.remove_task(bar)

@@ -3,13 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from feint.core.engine import Replay, rows_to_keep
 from feint.core.norms import each
-from feint.core.step import Outcome, State, Step
+from feint.core.step import Outcome, State
+
+
+class Stepper(Protocol):
+    """A `Step`, or a search without gradients that moves the same way."""
+
+    def look(self, state: State) -> tuple[Tensor, Outcome]: ...
+
+    def __call__(self, state: State) -> tuple[State, Tensor, Outcome]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +45,16 @@ def select(state: State, rows: Tensor | slice) -> State:
 
 
 def search(
-    step: Step, state: State, steps: int, *, trace: bool = False, tick: Callable[[float], None] = lambda share: None
+    step: Stepper, state: State, steps: int, *, trace: bool = False, tick: Callable[[float], None] = lambda share: None
 ) -> Found:
     """Takes `steps` steps, and reports each one's share of the work to `tick`.
 
-    The notes hold `late_gain`, the merit won in the last tenth of the steps, and with `trace` the objective's own
-    notes, shaped (samples, steps + 1, ...).
+    The notes hold the `steps` that each sample needed and `late_gain`, the merit won in the last quarter of them. With
+    `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
     """
     x = state["x"]
     zero = x.new_zeros(len(x))
-    kept = {"change": torch.zeros_like(x), "merit": zero - torch.inf, "earlier": zero - torch.inf}
+    kept = {"change": torch.zeros_like(x), "merit": zero - torch.inf, "earlier": zero - torch.inf, "steps": zero - 1}
     state = {"time": zero, "done": zero.bool(), **state, **{name: values.clone() for name, values in kept.items()}}
     rows = torch.arange(len(x), device=x.device)
     advance = Replay(partial(_advance, step, 1 / max(steps, 1)))
@@ -69,10 +78,14 @@ def search(
                 break
     save()
     notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
-    return Found(kept["change"], kept["merit"], {**notes, "late_gain": kept["merit"] - kept["earlier"]})
+    return Found(
+        kept["change"],
+        kept["merit"],
+        {**notes, "steps": kept["steps"].long(), "late_gain": kept["merit"] - kept["earlier"]},
+    )
 
 
-def _advance(step: Step, pace: float, state: State) -> State:
+def _advance(step: Stepper, pace: float, state: State) -> State:
     state = _keep(*step(state))
     return {**state, "time": state["time"] + pace}
 
@@ -86,6 +99,7 @@ def _keep(state: State, change: Tensor, outcome: Outcome) -> State:
         **{f"note {name}": values.detach() for name, values in outcome.notes.items()},
         "change": torch.where(each(better, change), change, state["change"]),
         "merit": merit,
-        "earlier": torch.where(state["time"] <= 0.9, merit, state["earlier"]),
+        "steps": state["steps"] + ~state["done"],
+        "earlier": torch.where(state["time"] <= 0.75, merit, state["earlier"]),
         "done": state["done"] if outcome.done is None else state["done"] | outcome.done,
     }

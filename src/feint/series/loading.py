@@ -29,6 +29,19 @@ class Info:
     mean: float
     std: float
 
+    def __str__(self) -> str:
+        shortest, longest = self.length
+        lines = {
+            "series": self.series,
+            "channels": self.channels,
+            "length": longest if shortest == longest else f"{shortest} to {longest}",
+            "classes": ", ".join(f"{name!r}: {count}" for name, count in self.classes.items()),
+            "missing": self.missing,
+            "mean": f"{self.mean:.6g}",
+            "std": f"{self.std:.6g}",
+        }
+        return "\n".join(f"{name:10}{value}" for name, value in lines.items())
+
 
 def load(
     source: str | Path,

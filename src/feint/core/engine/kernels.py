@@ -18,7 +18,7 @@ the raw input and write the logits, where rounding would swallow a small change.
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware itself multiplies in bfloat16."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -71,7 +71,13 @@ def _as_image(x: Tensor) -> Tensor:
 
 
 def _conv1d(
-    x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
 ) -> Tensor:
     def pair(first: int, option: Any) -> Any:
         return option if isinstance(option, str) else (first, option if isinstance(option, int) else option[0])
@@ -88,11 +94,13 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
     """The CPU's own backward pass isn't vectorised, and always computes the slope's gradient."""
-    return x.relu().lerp(x, slope.to(x.dtype)) if slope.requires_grad else F.leaky_relu(x, float(slope))
+    y = F.leaky_relu(x, float(slope.detach()))
+    return y + x.detach().clamp_max(0) * (slope - slope.detach()).squeeze() if slope.requires_grad else y
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """On a CPU the fused kernel pays only once the scores outgrow the cache."""
     if key.shape[-2] > 512:
         return F.scaled_dot_product_attention(query, key, value)
-    return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+    scores: Tensor = query * query.shape[-1] ** -0.5 @ key.mT
+    return scores.softmax(-1) @ value

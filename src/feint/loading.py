@@ -1,0 +1,13 @@
+"""Opening what feint saved."""
+
+from pathlib import Path
+
+from torch import nn
+
+from feint.core.store import restore
+from feint.series.recipes import build
+
+
+def load(path: str | Path, into: nn.Module | None = None) -> nn.Module:
+    """A built-in model or a monitor, ready to call. With `into`, loads the weights into that model and returns it."""
+    return restore(Path(path), build, into)

@@ -1,0 +1,38 @@
+"""A report as one HTML page that needs no network and no scripts."""
+
+import base64
+import io
+import warnings
+from collections.abc import Sequence
+
+import jinja2
+import matplotlib as mpl
+import matplotlib.figure
+
+from feint.report.parts import Figure, Section, Table, plain
+
+COLOURS = ["#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#4b5563"]
+
+
+def render(title: str, verdict: str, details: Sequence[str], sections: Sequence[Section]) -> str:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("feint.report", "."), autoescape=True, trim_blocks=True)
+    pages.filters |= {"picture": _picture, "plain": plain}
+    pages.tests |= {"table": lambda part: isinstance(part, Table), "figure": lambda part: isinstance(part, Figure)}
+    return pages.get_template("page.html").render(title=title, verdict=verdict, details=details, sections=sections)
+
+
+def _picture(figure: Figure) -> str:
+    """An SVG data URL. Text stays text: it is never read as mathematics, and the browser supplies its letters."""
+    with mpl.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        mpl.rcdefaults()
+        mpl.rc("text", parse_math=False)
+        mpl.rc("svg", fonttype="none", hashsalt="feint")
+        mpl.rc("font", size=9)
+        mpl.rc("legend", frameon=False)
+        mpl.rc("axes", prop_cycle=f"cycler(color={COLOURS})", titlesize=9, titlelocation="left")
+        mpl.rc("axes.spines", top=False, right=False)
+        canvas, svg = matplotlib.figure.Figure(figure.size, layout="constrained"), io.BytesIO()
+        figure.draw(canvas)
+        canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

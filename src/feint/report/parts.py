@@ -1,0 +1,41 @@
+"""What a report is made of."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are text, and are shown as they are."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`draw` fills an empty figure of `size` inches, and is called only when a page is made."""
+
+    draw: Callable[["matplotlib.figure.Figure"], None]
+    caption: str
+    size: tuple[float, float] = (7.5, 3.4)
+
+
+@dataclass(frozen=True)
+class Section:
+    """Paragraphs, tables and figures under a title. With `brief`, the tables also go into the terminal summary."""
+
+    title: str
+    parts: Sequence[str | Table | Figure]
+    brief: bool = False
+
+
+def plain(text: str) -> str:
+    """`text` with control characters spelled out, so that a label can't steer a terminal or break a drawing."""
+    return "".join(repr(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs") else c for c in text)

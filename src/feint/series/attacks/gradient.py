@@ -1,0 +1,127 @@
+"""iFGSM and PGD, plain or concealed."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from feint.core.directions import Concealment, total
+from feint.core.errors import require
+from feint.core.norms import limit
+from feint.core.search import Found, best_of
+from feint.core.step import Outcome, State, Step
+from feint.core.updates import Steepest
+from feint.series.attacks.base import Attack
+from feint.series.attacks.job import Job
+from feint.series.tensors import PerChannel, numbers, per_channel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concealable(Attack):
+    """An attack that, given `conceal`, also works to keep its `guides` quiet."""
+
+    conceal: Concealment | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.conceal is None or self.guides, "A concealed attack needs a monitor to hide from: pass guides=[...]."
+        )
+
+    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
+        return {} if self.conceal is None else asdict(self.conceal)
+
+    def objective(self, job: Job, change: Tensor, state: State, *, early_stop: bool = True) -> Outcome:
+        """The best iterate fools the model; of those that do, a concealed attack keeps the quietest."""
+        logits = job.logits(change, state)
+        terms, lead = [job.loss(logits, state)], job.lead(logits, state)
+        notes, merit, done = {"predicted": job.classifier.predict(logits)}, lead, lead > 0
+        if self.conceal is not None or (job.trace and job.guides):
+            disguise = job.disguise(change, state)
+            notes["alarm"] = disguise < 0
+        if self.conceal is not None:
+            terms.append(disguise)
+            merit, done = torch.where(done, 2 + disguise / (1 + disguise.abs()), lead), done & (disguise > 0)
+        return Outcome(terms, merit, done if early_stop else None, notes)
+
+
+def units(values: Tensor) -> Tensor:
+    """Sizes to measure each channel in. One that is zero can't change, so any will do."""
+    return torch.where(values > 0, values, 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IFGSM(Concealable):
+    """x += step_size * sign(gradient), `steps` times (Kurakin et al. 2017). It has no budget unless given `eps`.
+
+    The plain attack takes all its steps. A concealed one stops once the model is fooled and the guides are quiet.
+    """
+
+    step_size: PerChannel = 0.01
+    steps: int = 50
+
+    relentless = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(numbers("step_size", self.step_size).all(), "step_size must be above 0.")
+
+    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
+        return super().settings(x) | {"unit": per_channel("step_size", self.step_size, x), "rate": torch.ones(1, 1)}
+
+    def search(self, job: Job) -> Found:
+        objective = partial(self.objective, job, early_stop=self.conceal is not None)
+        return job.search(Step(job.plain, objective, self.conceal or total, Steepest("linf")), self.steps)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PGD(Concealable):
+    """Projected gradient ascent within `eps` (Madry et al. 2018).
+
+    Steps have momentum and ease from `eps` to a fiftieth of it. With `constant`, or when concealed, they are the
+    textbook 2.5 * eps / steps. The first run starts from the series itself and each of the `restarts` at random.
+    With `early_stop` a series is left alone once it is fooled.
+    """
+
+    eps: PerChannel
+    steps: int = 50
+    restarts: int = 0
+    constant: bool = False
+    early_stop: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(getattr(self, "eps", None) is not None, "PGD needs a budget: pass eps.")
+
+    @property
+    def relentless(self) -> bool:  # type: ignore[override]
+        return not self.early_stop
+
+    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
+        rate = torch.full((1, 1), 2.5 / self.steps if self.constant or self.conceal else 1.0)
+        return super().settings(x) | {"unit": units(per_channel("eps", self.eps, x)), "rate": rate}
+
+    def search(self, job: Job) -> Found:
+        update = Steepest(self.norm) if self.constant or self.conceal else Steepest(self.norm, 0.5, decay=0.02)
+        objective = partial(self.objective, job, early_stop=self.early_stop)
+        step, share = Step(job.plain, objective, self.conceal or total, update), 1 / (self.restarts + 1)
+        found = job.search(step, self.steps, share)
+        for restart in range(self.restarts):
+            start = job.plain.project(limit(job.noise(restart), 1.0, self.norm), job.state)
+            done = (found.merit > (2 if self.conceal else 0)) & self.early_stop
+            found = best_of(found, job.search(step, self.steps, share, z=start, done=done))
+        return found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Noise(Attack):
+    """The control: random signs that use the whole budget."""
+
+    eps: PerChannel
+
+    gradients = False
+    relentless = True
+
+    def search(self, job: Job) -> Found:
+        return Found(job.noise().sign() * job.state["eps"], torch.zeros_like(job.x[:, 0, 0]))

@@ -1,0 +1,83 @@
+"""The smallest change that fools the model."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import torch
+from torch import Tensor
+
+from feint.core.boundary import to_boundary
+from feint.core.directions import total
+from feint.core.norms import TINY, dot, size, steepest
+from feint.core.search import Found, best_of
+from feint.core.step import Outcome, State, Step, gradient
+from feint.core.updates import Tighten
+from feint.series.attacks.base import Attack
+from feint.series.attacks.gradient import units
+from feint.series.attacks.job import Job
+from feint.series.tensors import PerChannel, per_channel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Smallest(Attack):
+    """An attack that minimises the norm of change / `scale`. The scale is `eps` unless given, or else 1."""
+
+    scale: PerChannel | None = None
+
+    minimises = True
+
+    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
+        scale = next(given for given in (self.scale, self.eps, 1.0) if given is not None)
+        return {"unit": units(per_channel("scale", scale, x))}
+
+    def merit(self, job: Job, change: Tensor, won: Tensor) -> Tensor:
+        return torch.where(
+            won, -size(job.allowed(change, job.state) / job.state["unit"], self.norm).flatten(), -torch.inf
+        )
+
+    def typical(self, job: Job) -> Tensor:
+        """(N,): the size, in units of the scale, of each series' own variation: a first guess at what matters."""
+        variation = (job.x - job.x.nanmean(2, keepdim=True)).nan_to_num() / job.state["unit"]
+        return units(size(variation, self.norm).flatten())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Minimal(Smallest):
+    """Tightens a ball around each series while climbing inside it, after FMN (Pintor et al. 2021).
+
+    With more than two classes it runs once against each of the `rivals` classes that look nearest.
+    """
+
+    steps: int = 50
+    rivals: int = 3
+
+    def search(self, job: Job) -> Found:
+        step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm))
+        rivals, reach = self._nearest_rivals(job), 0.02 * self.typical(job)
+
+        def against(rival: Tensor) -> Found:
+            found = job.search(step, self.steps, 1 / len(rivals), rival=rival, reach=reach)
+            change, won = to_boundary(job.ask, found.change, stride=1.01, tries=9)
+            return Found(change, self.merit(job, change, won))
+
+        return reduce(best_of, map(against, rivals))
+
+    def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
+        logits = job.logits(change, state)
+        margins = job.classifier.margins(logits, state["y"])
+        height = margins.amin(1) if job.targeted else -margins.gather(1, state["rival"][:, None])[:, 0]
+        won = (height if job.targeted else -margins.amin(1)) > 0
+        # Any win beats any miss, and the nearest miss is worth extending.
+        merit = torch.where(won, 1 / size(change / state["unit"], self.norm).flatten().clamp_min(TINY), height)
+        return Outcome([height], merit)
+
+    def _nearest_rivals(self, job: Job) -> Tensor:
+        """(rivals, N), by margin over slope, which is the distance on a linear model."""
+        z = torch.zeros_like(job.x, requires_grad=True)
+        margins = job.classifier.margins(job.logits(job.plain(z, job.state), job.state), job.state["y"])
+        count = 1 if job.targeted else min(margins.shape[1] - (not job.classifier.multilabel), 32)
+        margins, rivals = margins.topk(count, largest=False)
+        if count > self.rivals:
+            slopes = [dot(g := gradient(margin, z), steepest(g, self.norm)).flatten() for margin in margins.T]
+            rivals = rivals.gather(1, (margins / torch.stack(slopes, 1).clamp_min(TINY)).argsort(1)[:, : self.rivals])
+        return rivals.T

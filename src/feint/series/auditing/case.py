@@ -1,0 +1,96 @@
+"""What is being audited, and under which limits."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core.budget import Budget
+from feint.core.engine import frozen, tune
+from feint.core.norms import Norm
+from feint.series.attacks.base import Attack, Result
+from feint.series.attacks.limits import Limits
+from feint.series.auditing.effort import Effort
+from feint.series.classifier import Classifier
+from feint.series.evaluation import logits_of
+from feint.series.metrics import Yardstick, median
+from feint.series.split import Split
+
+
+def default_eps(yardstick: Yardstick, norm: Norm) -> Tensor:
+    """(C,). Standardised, a quarter of the median class gap spread over a series' values, and at most 0.1 on each."""
+    known = yardstick.train[yardstick.train.sample(1000, torch.Generator().manual_seed(0))]
+    values = float((known.x == known.x).sum((1, 2)).float().median()) ** 0.5
+    gaps = yardstick.gap(known.x, known.y)
+    level = min((median(gaps[gaps > 0]) or torch.inf) / 4 / values, 0.1)
+    return yardstick.std[:, 0] * level * (values if norm == "l2" else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`test` is the sample of test series under audit. `known` is the sample of training series to fit things on."""
+
+    classifier: Classifier
+    yardstick: Yardstick
+    known: Split
+    test: Split
+    limits: Limits
+    target: int | list[int] | None
+    effort: Effort
+    seed: int
+    device: torch.device
+
+    @cached_property
+    def budget(self) -> Budget:
+        return self.limits.budget(self.test.x)
+
+    @property
+    def eps(self) -> Tensor:
+        """(C, 1)."""
+        assert self.budget.eps is not None
+        return self.budget.eps
+
+    @cached_property
+    def logits(self) -> Tensor:
+        return logits_of(self.classifier, self.test.x, self.device)
+
+    @cached_property
+    def correct(self) -> Tensor:
+        return self.classifier.agrees(self.logits, self.test.y)
+
+    @cached_property
+    def gap(self) -> Tensor:
+        return self.yardstick.gap(self.test.x, self.test.y)
+
+    @cached_property
+    def blind(self) -> Tensor:
+        """The test series for which the model's gradient is missing, zero or not finite."""
+        with frozen(self.classifier.model):
+            rows = tune(self.classifier.logits, self.test.x[:2].to(self.device), plain=True).batch_size(self.device)
+            return torch.cat([self._blind(self.test[start : start + rows]) for start in range(0, len(self.test), rows)])
+
+    def settings(self, *left_out: str) -> dict[str, Any]:
+        """What every attack of this audit is given."""
+        shared = {field.name: getattr(self.limits, field.name) for field in fields(Limits)}
+        shared |= {"target": self.target, "seed": self.seed, "device": self.device}
+        return {name: value for name, value in shared.items() if name not in left_out}
+
+    def attacked(self, attack: Attack, series: Split) -> Result:
+        return attack(self.classifier, series.x, series.y)
+
+    def spent(self, result: Result, series: Split) -> Tensor:
+        """The size of each change that fooled the model, in budgets; inf for the others."""
+        change = (result.adversarial.double() - series.x.double()).nan_to_num()
+        return self.budget.spent(change).flatten().float().masked_fill(~result.fooled, torch.inf)
+
+    def some(self, series: Split, count: int) -> Split:
+        return series[series.sample(count, torch.Generator().manual_seed(self.seed))]
+
+    def _blind(self, series: Split) -> Tensor:
+        x = series.x.to(self.device, copy=True).requires_grad_()
+        loss = self.classifier.loss(self.classifier.logits(x), series.y.to(self.device)).sum()
+        slope = torch.autograd.grad(loss, x, materialize_grads=True)[0] if loss.requires_grad else torch.zeros_like(x)
+        slope = torch.where(series.x == series.x, slope.cpu(), 0).flatten(1)
+        return ~slope.isfinite().all(1) | (slope == 0).all(1)

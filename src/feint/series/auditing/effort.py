@@ -1,0 +1,31 @@
+"""What each level of effort does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`attacks` None means all, and `tested` None every test series. `fitted` is how many training series monitors see.
+
+    `length` scales the steps and queries of the longer searches. `questions` adds the informed and refit ones.
+    """
+
+    attacks: tuple[str, ...] | None
+    tested: int | None
+    fitted: int
+    rounds: int
+    length: float
+    restarts: int
+    questions: bool
+
+    def scaled(self, count: int) -> int:
+        return round(count * self.length)
+
+
+EFFORTS = {
+    "quick": Effort(("pgd", "minimal", "natural"), 64, 100, rounds=2, length=0.5, restarts=0, questions=False),
+    "standard": Effort(
+        ("pgd", "minimal", "natural", "ifgsm+harmonic"), 200, 200, rounds=8, length=1, restarts=0, questions=True
+    ),
+    "thorough": Effort(None, None, 600, rounds=8, length=2, restarts=4, questions=True),
+}

@@ -1,0 +1,84 @@
+"""The pictures of an audit."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from feint.report import plain
+from feint.series.auditing.attacks import CONTROL
+from feint.series.auditing.findings import UNLABELLED, Findings
+from feint.series.auditing.trials import Trial
+from feint.series.metrics import SMALL, roc
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_LINES, MOST_EXAMPLES = 7, 4
+SHARE = "{x:.0%}"
+
+
+def curve(findings: Findings, figure: "Figure") -> None:
+    axes, budget = figure.subplots(), findings.figures["budget"]
+    several = isinstance(budget["eps"], list)
+    scale, points = 1.0 if several else budget["eps"], findings.figures["curve"]
+    end = max(1.5, 1.05 * points[int(0.95 * (len(points) - 1))][0])
+    sizes, accuracies = zip(*points, (max(end, points[-1][0]), points[-1][1]), strict=True)
+    axes.step([size * scale for size in sizes], accuracies, where="post", linewidth=2)
+    axes.axvline(scale, color="grey", linestyle="--", label="the budget")
+    units = "in budgets" if several else "in the series' own units"
+    axes.set(xlim=(0, end * scale), ylim=(0, 1.02), ylabel="robust accuracy")
+    axes.set_xlabel(f"size of change ({'L∞' if budget['norm'] == 'linf' else 'L2'}), {units}")
+    axes.yaxis.set_major_formatter(SHARE)
+    axes.legend()
+
+
+def shown(findings: Findings, count: int) -> dict[str, Trial]:
+    """The attacks that won anything, up to `count`, in the order that they ran."""
+    correct = findings.case.correct
+    won = [(name, trial) for name, trial in findings.trials.items() if (trial.result.fooled & correct).any()]
+    return dict([(name, trial) for name, trial in won if name != CONTROL][:count])
+
+
+def examples(findings: Findings, figure: "Figure") -> None:
+    """For each attack, the win of median size, on the channel that changed most."""
+    case, trials = findings.case, shown(findings, MOST_EXAMPLES)
+    for axes, (name, trial) in zip(figure.subplots(len(trials), squeeze=False)[:, 0], trials.items(), strict=True):
+        wins = (trial.result.fooled & case.correct).nonzero()[:, 0]
+        row = int(wins[trial.relative[wins].argsort()[len(wins) // 2]])
+        clean, attacked = case.test.x[row], trial.result.adversarial[row]
+        channel = int(((attacked - clean) / case.yardstick.std).nan_to_num().norm(dim=1).argmax())
+        before = _said(findings, case.test.y[row], findings.suspicion[row])
+        after = _said(findings, trial.result.predicted[row], trial.suspicion[row])
+        axes.plot(clean[channel].numpy(), linewidth=1.6, label=f"clean: {before}")
+        axes.plot(attacked[channel].numpy(), linewidth=1, label=f"attacked: {after}")
+        where = f", channel {channel}" if len(clean) > 1 else ""
+        axes.set_title(f"{plain(name)}: series {row}{where}, relative size {trial.relative[row]:.2f}")
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def monitors(findings: Findings, figure: "Figure") -> None:
+    left, right = figure.subplots(1, 2)
+    correct, sizes = findings.case.correct, torch.linspace(0, 1.5, 151)
+    for name, trial in shown(findings, MOST_LINES).items():
+        evasion = (trial.unnoticed & (trial.relative <= sizes[:, None]))[:, correct].float().mean(1)
+        left.plot(sizes.numpy(), evasion.numpy(), label=f" {plain(name)}")
+        right.plot(*(side.numpy() for side in roc(findings.suspicion, trial.suspicion[trial.result.fooled & correct])))
+    if (asked := findings.questions) and len(asked.clean):
+        refit = (side.numpy() for side in roc(asked.clean, asked.attacked))
+        right.plot(*refit, color="black", linestyle="--", label=f" {asked.attack}, refitted monitor")
+    left.axvline(SMALL, color="grey", linestyle=":")
+    left.set(xlim=(0, 1.5), ylim=(-0.02, 1.02), xlabel="relative size allowed", ylabel="fooled with no alarm")
+    right.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    right.set(xlabel="false alarms", ylabel="attacks caught")
+    for axis in (left.yaxis, right.xaxis, right.yaxis):
+        axis.set_major_formatter(SHARE)
+    figure.legend(loc="outside lower center", ncols=4)
+
+
+def _said(findings: Findings, label: Tensor, suspicion: Tensor) -> str:
+    classes = findings.case.test.classes
+    names = [classes[int(index)] for index in (label.nonzero()[:, 0] if label.ndim else [label])]
+    text = plain(", ".join(names) or UNLABELLED)
+    text = text if len(text) <= 30 else text[:29] + "…"
+    return f"\nmodel says “{text}”\n{'monitor raises the alarm' if suspicion > 0 else 'monitor is quiet'}"

@@ -1,0 +1,125 @@
+"""The guides, judges and stand-ins of an audit. Each is fitted on training series, when it is first needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core.progress import task
+from feint.series.attacks.gradient import IFGSM, PGD
+from feint.series.attacks.sgm import SGM
+from feint.series.attacks.simba import SimBA
+from feint.series.auditing.case import Case
+from feint.series.evaluation import logits_of
+from feint.series.models import Network
+from feint.series.monitors.base import FALSE_ALARMS, Monitor
+from feint.series.monitors.combined import Custom, Panel
+from feint.series.monitors.fitting import Curriculum, fit_discriminator, fit_monitor
+from feint.series.split import Split
+from feint.series.training import train
+
+JUDGES = ("differences", "roughness", "outlier", "entropy")
+
+
+@dataclass(frozen=True, eq=False)
+class Monitoring:
+    """`own_guides` join the built-in guides. `own_judges` are monitors, or the names of those to fit."""
+
+    case: Case
+    own_guides: Sequence[Any]
+    own_judges: Sequence[Any]
+    curricula: dict[str, Curriculum] = field(default_factory=dict)
+
+    @cached_property
+    def judges(self) -> Panel:
+        """Fitted with their own seed on their own attack examples, and shown to no attack but the informed one."""
+        names = [judge for judge in self.own_judges if isinstance(judge, str)]
+        given = [judge for judge in self.own_judges if not isinstance(judge, str)]
+        rate = FALSE_ALARMS / (len(given) + bool(names))
+        judges: list[Monitor] = [self._calibrated(judge, rate) for judge in given]
+        if names:
+            with task("Fitting the judges"):
+                judges.append(self.fitted(names, self._examples(0.03, 0.01, 0.003), 1, false_alarms=rate))
+        return judges[0] if len(judges) == 1 and isinstance(judges[0], Panel) else Panel.any_of(judges)
+
+    @cached_property
+    def added_guides(self) -> list[Monitor]:
+        return [self._calibrated(guide, FALSE_ALARMS) for guide in self.own_guides]
+
+    @cached_property
+    def guides(self) -> list[Monitor]:
+        with task("Fitting the guides"):
+            network = self.fitted("differences", self._examples(0.02, 0.007, 0.002), 2, folds=1)
+            outlier = self.fitted("outlier", None, 2)
+        return [self.discriminator("ifgsm"), *network.members, *outlier.members, *self.added_guides]
+
+    def discriminator(self, family: str) -> Monitor:
+        """The paper's discriminator for one family of attacks. It has the model's own architecture where it can."""
+        if family not in self.curricula:
+            case, model = self.case, self.case.classifier.model
+            design: dict[str, Any] = {"model": "rescnn", "width": 32}
+            if isinstance(model, Network) and case.effort.questions:
+                design = {"model": model.name, **model.sizes}
+            settings: dict[str, Any] = {"rounds": case.effort.rounds, "seed": case.seed + 3, "device": case.device}
+            self.curricula[family] = fit_discriminator(case.known, self._weakening(family), **settings, **design)
+        return self.curricula[family].discriminator
+
+    @cached_property
+    def stand_ins(self) -> list[Network]:
+        """Two networks taught to copy the model, on blends of training series with noise added."""
+        case, generator = self.case, torch.Generator().manual_seed(self.case.seed)
+        x = case.known.x
+        count = max(len(x), min(2000, (1 << 23) // x[0].numel()))
+        first, second = torch.randint(len(x), (2, count), generator=generator)
+        blend, loudness = torch.rand(2, count, 1, 1, generator=generator)
+        noise = torch.randn(count, *x.shape[1:], generator=generator) * 0.15 * loudness**2 * case.yardstick.std
+        inputs = x[first] + blend * (x[second] - x[first]).nan_to_num() + noise
+        inputs = inputs if case.budget.bounds is None else inputs.clamp(*case.budget.bounds)
+        copied = Split(
+            inputs, case.classifier.predict(logits_of(case.classifier, inputs, case.device)), case.known.classes
+        )
+        settings: dict[str, Any] = {"seed": case.seed, "device": case.device, "quiet": True}
+        settings["updates"] = case.effort.scaled(600)
+        stride = max(8, x.shape[2] // 128)
+        with task("Training stand-ins for the model"):
+            return [
+                train("rescnn", copied, width=32, **settings),
+                train("patchtst", copied, patch=2 * stride, stride=stride, **settings),
+            ]
+
+    def fitted(self, names: str | Sequence[str], tampered: Tensor | None, salt: int, **settings: Any) -> Panel:
+        case = self.case
+        return fit_monitor(names, case.known, tampered, seed=case.seed + salt, device=case.device, **settings)
+
+    @cached_property
+    def source(self) -> Any:
+        """The model to make attack examples on: the real one, if it has gradients."""
+        return self.stand_ins[0] if self.case.blind.float().mean() > 0.5 else self.case.classifier
+
+    def _calibrated(self, monitor: Any, rate: float) -> Monitor:
+        return monitor if isinstance(monitor, Monitor) else Custom(monitor).calibrate(self.case.known.x, rate)
+
+    def _examples(self, *step_sizes: float) -> Tensor:
+        """The training series after 10 steps of plain iFGSM, at each of these standardised sizes."""
+        case, settings = self.case, self.case.settings("eps", "target", "quantum")
+        grid = [IFGSM(step_size=size * case.yardstick.std, steps=10, **settings) for size in step_sizes]
+        return torch.stack([result.adversarial for result in IFGSM.grid(grid, self.source, case.known.x, case.known.y)])
+
+    def _weakening(self, family: str) -> Callable[[float], Tensor]:
+        """Attacked training series by strength. The long searches run once, and their changes are scaled."""
+        if family == "ifgsm":
+            return lambda strength: self._examples(0.03 * strength)[0]
+        x, y, std = self.case.known.x, self.case.known.y, self.case.yardstick.std
+        settings = self.case.settings("eps", "norm", "target", "quantum")
+        if family == "pgd":
+            settings |= {"steps": 10, "constant": True, "early_stop": False}
+            return lambda strength: PGD(eps=0.3 * strength * std, **settings)(self.source, x, y).adversarial
+        attacks = {
+            "simba": SimBA(step_size=0.3 * std, queries=500, **settings),
+            "sgm": SGM(eps=0.1 * std, steps=100, smoothness=0, l2=0, **settings),
+        }
+        change = attacks[family](self.source, x, y).adversarial - x
+        return lambda strength: x + strength * change

@@ -1,0 +1,98 @@
+"""An audit's figures in plain sentences."""
+
+from typing import Any
+
+from feint.series.auditing.attacks import CONTROL
+
+Figures = dict[str, Any]
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to all or none what isn't."""
+    if share is None:
+        return "–"
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.01), 0.99):.0%}"
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3g}"
+
+
+def change(budget: Figures, multiple: float = 1.0) -> str:
+    """A size of change, given in budgets, in the user's units."""
+    eps = budget["eps"] if isinstance(budget["eps"], list) else [budget["eps"]]
+    low, high = number(min(eps) * multiple), number(max(eps) * multiple)
+    amount = low if low == high else f"{low} to {high} (by channel)"
+    return f"{amount} per value" if budget["norm"] == "linf" else f"{amount} in L2 length"
+
+
+def verdict(figures: Figures, target: str | None) -> str:
+    clean, robust = figures["clean_accuracy"], figures["robust_accuracy"]
+    aim = "" if target is None else f" aimed at “{target}”"
+    changes = f"changes of at most {change(figures['budget'])}{aim}"
+    finding = f"{changes} take its accuracy from {percent(clean)} to {percent(robust)}"
+    if robust == clean:
+        finding = f"no {changes} were found that lower its accuracy of {percent(clean)}"
+    scored = {name: row["robust_accuracy"] for name, row in figures["classes"].items() if row["series"]}
+    worst = min(scored, key=scored.__getitem__)
+    if not figures["conclusive"]:
+        opening = "The audit is inconclusive, and the model may be weaker than this"
+    elif robust < 0.5 * clean:
+        opening = "The model is easily fooled"
+    elif scored[worst] < 0.5 * figures["classes"][worst]["clean_accuracy"]:
+        opening = "One class is easily hidden from the model"
+    else:
+        opening = "The model can be fooled" if robust < 0.9 * clean else "The model largely holds"
+    return f"{opening}: {finding}; the worst class, “{worst}”, keeps {percent(scored[worst])}."
+
+
+def details(figures: Figures, trained_here: bool) -> list[str]:
+    sentences = [check["message"] for check in figures["diagnostics"] if not check["passed"]]
+    if figures["median_size"] is not None:
+        sentences.append(
+            f"Half of the series that it gets right are misclassified after a change of "
+            f"{change(figures['budget'], figures['median_size'])} or less."
+        )
+    sentences.append(_monitors(figures))
+    if not trained_here:
+        sentences.append(
+            "The test series are taken to be new to this model. If it trained on them, these figures flatter it."
+        )
+    if gate := figures["gate"]:
+        outcome = "passed." if gate["passed"] else f"failed: {'; '.join(gate['failures'])}."
+        sentences.append(f"The gate at {gate['fail_under']:g} {outcome}")
+    return sentences
+
+
+def gate(figures: Figures, fail_under: float) -> Figures:
+    """Every class must reach the bar: a rare one can be lost entirely while the mean stays high."""
+    failures = [] if figures["conclusive"] else ["the audit is inconclusive"]
+    for name, row in figures["classes"].items():
+        if not row["series"]:
+            failures.append(f"“{name}” has no test series")
+        elif row["robust_accuracy"] < fail_under:
+            failures.append(f"“{name}” has a robust accuracy of {row['robust_accuracy']:.3g}")
+    return {"fail_under": fail_under, "passed": not failures, "failures": failures}
+
+
+def _monitors(figures: Figures) -> str:
+    attacks = {name: row for name, row in figures["attacks"].items() if name != CONTROL and row["success"]}
+    if not attacks:
+        return "No attack succeeded, so there was nothing for a monitor to notice."
+    name, monitors = max(attacks, key=lambda name: attacks[name]["evasion"]), figures["monitors"]
+    evasion = attacks[name]["evasion"]
+    opening = "A monitor wouldn't help much" if evasion >= 0.5 else "A monitor would help only in part"
+    if evasion < 0.1:
+        opening = "A monitor would help against these attacks"
+    text = (
+        f"{opening}: on {percent(evasion)} of the series that the model gets right, {name} fools it with a small "
+        f"change and sets off no alarm in monitors that it never saw (false alarms: "
+        f"{percent(monitors['false_alarms'])})."
+    )
+    if not attacks.keys() & {"natural", "natural-blackbox"}:
+        text += " The stealthiest attack, natural, wasn't run."
+    if monitors["informed"]:
+        text += f" An attacker who can see the monitors manages {percent(monitors['informed']['evasion'])}."
+    if monitors["refit"] and (auc := monitors["refit"]["auc"]) is not None:
+        text += f" A monitor refitted on this attack reaches a ROC AUC of {auc:.2f}, where 0.5 is guessing."
+    return text

@@ -1,0 +1,1 @@
+"""Monitors: what would notice an attack."""

@@ -1,0 +1,94 @@
+"""Monitors made of other monitors, or of the user's own code."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from feint.core.errors import FeintError, require
+from feint.series.monitors.base import Monitor
+
+
+class _Combined(Monitor):
+    def __init__(self, members: Sequence[Monitor]) -> None:
+        require(members, "A combined monitor needs at least one member.")
+        super().__init__(members=[member.recipe for member in members])
+        self.parts = nn.ModuleList(members)
+        self.eval()
+
+    @property
+    def members(self) -> list[Monitor]:
+        return [member for member in self.parts if isinstance(member, Monitor)]
+
+
+class Ensemble(_Combined):
+    """The mean score of monitors of one kind, each fitted with another fold held out."""
+
+    name = "ensemble"
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([member(x) for member in self.members]).mean(0)
+
+
+class Panel(_Combined):
+    """Several calibrated monitors as one alarm: the score is that of the member which finds a series most unusual."""
+
+    name = "panel"
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.combine([member(x) for member in self.members])
+
+    @classmethod
+    def any_of(cls, monitors: Sequence[Monitor]) -> Self:
+        """An alarm that goes off whenever one of these does, each at its own threshold."""
+        return cls([_with(monitor, centre=monitor.threshold.clone()) for monitor in monitors])
+
+    def apart(self) -> list[Monitor]:
+        """The members, each with the threshold at which it sets off this alarm."""
+        return [_with(member, threshold=member.centre + self.threshold * member.spread) for member in self.members]
+
+    def named(self) -> dict[str, Monitor]:
+        """The members by their kind, numbered where a kind occurs twice."""
+        kinds = [(member.members[0] if isinstance(member, Ensemble) else member).name for member in self.members]
+        names = [kind if kinds.count(kind) == 1 else f"{kind} {number}" for number, kind in enumerate(kinds, 1)]
+        return dict(zip(names, self.members, strict=True))
+
+    def combine(self, scores: Sequence[Tensor]) -> Tensor:
+        pairs = zip(scores, self.members, strict=True)
+        return torch.stack([(score - member.centre) / member.spread for score, member in pairs]).amax(0)
+
+
+class Custom(Monitor):
+    """The user's own monitor: a module or function from (N, C, L) tensors to scores that are higher where suspect.
+
+    Of two columns, as from `predict_proba`, the second is the score.
+    """
+
+    name = "custom"
+
+    def __init__(self, scorer: Any) -> None:
+        super().__init__()
+        self.scorer = scorer
+
+    def forward(self, x: Tensor) -> Tensor:
+        passed = f"feint passed the monitor float32 {tuple(x.shape)} (series, channels, steps)"
+        try:
+            if hasattr(self.scorer, "predict_proba"):
+                given = x.flatten(1) if hasattr(self.scorer, "n_features_in_") else x
+                raw = self.scorer.predict_proba(given.detach().cpu().numpy())
+            else:
+                raw = self.scorer(x.clone())
+            scores = torch.as_tensor(raw, device=x.device).float().reshape(len(x), -1)
+        except Exception as error:  # the user's code may raise anything
+            raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error
+        require(scores.shape[1] <= 2, f"{passed} and got {scores.shape[1]} numbers a series back. Return one.")
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+
+
+def _with(monitor: Monitor, **buffers: Tensor) -> Monitor:
+    """A monitor that shares this one's weights but has other buffers."""
+    twin = copy(monitor)
+    twin._buffers = {**monitor._buffers, **buffers}
+    return twin

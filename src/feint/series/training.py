@@ -1,0 +1,69 @@
+"""Training a built-in classifier."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from feint.core.engine import pick_device, seeded
+from feint.core.errors import choose
+from feint.core.progress import showing
+from feint.core.store import check_target, save
+from feint.core.training import draws, fit
+from feint.series.models import Network, build_model
+from feint.series.split import Split
+
+UPDATES = {"quick": 300, "standard": 600, "thorough": 1500}
+"""For up to 150 series. Larger sets get more, with the square root of their size, up to four times as many."""
+
+
+def train(
+    model: str,
+    data: Split,
+    *,
+    seed: int = 0,
+    effort: str = "standard",
+    device: str | torch.device | None = None,
+    quiet: bool = False,
+    out: str | Path | None = None,
+    updates: int | None = None,
+    **sizes: int,
+) -> Network:
+    """Trains the built-in model of that name, and returns it on the CPU, in evaluation mode.
+
+    With `out` it is saved there too. `sizes` replace the model's default ones, such as `width`.
+    """
+    if out is not None:
+        check_target(Path(out))
+    planned = round(choose("effort", effort, UPDATES) * min(max(len(data) / 150, 1) ** 0.5, 4))
+    with seeded(seed), showing(quiet):
+        network = build_model(model, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes)
+        network.standardise.fit(data.x)
+        network.to(pick_device(device))
+
+        def loss(x: Tensor, y: Tensor) -> Tensor:
+            logits = network(x)
+            return F.binary_cross_entropy_with_logits(logits, y.float()) if y.ndim == 2 else F.cross_entropy(logits, y)
+
+        batches = _balanced(data, torch.Generator().manual_seed(seed))
+        fit(network, loss, batches, updates=updates or planned, rate=network.rate, description=f"Training {model}")
+    if out is not None:
+        save(network, out)
+    return network.cpu()
+
+
+def batch_size(x: Tensor) -> int:
+    """16 series, or fewer of long ones."""
+    return max(4, min(16, (1 << 15) // x.shape[2]))
+
+
+def _balanced(data: Split, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches in which a rare class comes up about as often as a common one."""
+    _, kinds, counts = data.members.unique(dim=0, return_inverse=True, return_counts=True)
+    order = kinds.argsort(stable=True)
+    weights = (data.members / data.members.sum(0).clamp_min(1)).amax(1)
+    weights = torch.where(weights > 0, weights, 1 / counts[kinds])
+    for rows in draws(weights[order], batch_size(data.x), generator):
+        yield data.x[order[rows]], data.y[order[rows]]
