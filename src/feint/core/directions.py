@@ -102,7 +102,8 @@ class Nearest:
     """The move towards the shortest z at which every term is at least zero.
 
     It shrinks z by a share that falls from `shrink` to zero, and projects the result onto the terms' linearised
-    constraints (Hildreth's method). No move is longer than the state's `reach`, which falls in the same way.
+    constraints (Hildreth's method). No move is longer than the state's `reach`, which falls in the same way
+    once the search has something to show.
     """
 
     shrink: float = 0.2
@@ -111,7 +112,7 @@ class Nearest:
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:
         slopes = [gradient(term, z) for term in terms]
         with torch.no_grad():
-            reach = each(state["reach"], z) * cosine(state, 1, 0.1)
+            reach = each(state["reach"], z) * torch.where(each(state["merit"].isinf(), z), 1, cosine(state, 1, 0.1))
             move = limit(-z * cosine(state, self.shrink, 0), reach)
             normals = [unit(slope) for slope in slopes]
             needs = [

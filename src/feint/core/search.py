@@ -12,6 +12,8 @@ from feint.core.engine import Replay, rows_to_keep
 from feint.core.norms import each
 from feint.core.step import Outcome, State
 
+NOTE = "note "
+
 
 class Stepper(Protocol):
     """A `Step`, or a search without gradients that moves the same way."""
@@ -65,17 +67,17 @@ def search(
             values[rows] = state[name]
 
     for taken in range(steps + 1):
-        with torch.no_grad():
-            state = advance(state) if taken < steps else _keep(state, *step.look(state))
-        tick(1 / (steps + 1))
-        if trace:
-            history.append({name[5:]: state[name].clone() for name in state if name.startswith("note ")})
-        elif (going := rows_to_keep(state["done"], taken)) is not None:
+        if not trace and (going := rows_to_keep(state["done"], taken)) is not None:
             save()
             state, rows = select(state, going), rows[going]
-            if not len(rows):
-                tick((steps - taken) / (steps + 1))
-                break
+        if not len(rows):
+            tick(1 - taken / (steps + 1))
+            break
+        with torch.no_grad():
+            state = advance(state) if taken < steps else _keep(state, *step.look(state))
+        if trace:
+            history.append({name.removeprefix(NOTE): state[name].clone() for name in state if name.startswith(NOTE)})
+        tick(1 / (steps + 1))
     save()
     notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
     return Found(
@@ -96,7 +98,7 @@ def _keep(state: State, change: Tensor, outcome: Outcome) -> State:
     merit = torch.where(better, outcome.merit.detach(), state["merit"])
     return {
         **state,
-        **{f"note {name}": values.detach() for name, values in outcome.notes.items()},
+        **{NOTE + name: values.detach() for name, values in outcome.notes.items()},
         "change": torch.where(each(better, change), change, state["change"]),
         "merit": merit,
         "steps": state["steps"] + ~state["done"],

@@ -53,7 +53,7 @@ def rows_to_keep(done: Tensor, step: int) -> Tensor | None:
     Every new shape costs a kernel plan or a captured graph, so batches shrink to a few sizes and carry some finished
     rows along. A GPU is asked only now and then, because asking waits for it.
     """
-    if done.is_cuda and step % 8 != 7:
+    if done.is_cuda and step % 8:
         return None
     left = len(done) - int(done.sum())
     grain = 128 if done.is_cuda else 8 if left > 8 else 2

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from feint.core.directions import Concealment, total
 from feint.core.errors import require
-from feint.core.norms import limit
 from feint.core.search import Found, best_of
 from feint.core.step import Outcome, State, Step
 from feint.core.updates import Steepest
@@ -79,38 +78,50 @@ class IFGSM(Concealable):
 class PGD(Concealable):
     """Projected gradient ascent within `eps` (Madry et al. 2018).
 
-    Steps have momentum and ease from `eps` to a fiftieth of it. With `constant`, or when concealed, they are the
-    textbook 2.5 * eps / steps. The first run starts from the series itself and each of the `restarts` at random.
+    The `steps` are shared between a run from the series itself and `restarts` runs from random points: by default
+    two, if each run then has 16 steps. Steps have momentum, and ease from `eps` to a fiftieth of it within each run.
+    With `constant`, or when concealed, there is one run of the textbook steps, 2.5 * eps / steps.
     With `early_stop` a series is left alone once it is fooled.
     """
 
     eps: PerChannel
     steps: int = 50
-    restarts: int = 0
+    restarts: int | None = None
     constant: bool = False
     early_stop: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(getattr(self, "eps", None) is not None, "PGD needs a budget: pass eps.")
+        require(0 <= (self.restarts or 0) < self.steps, "restarts must be 0 or more, and fewer than the steps.")
 
     @property
     def relentless(self) -> bool:  # type: ignore[override]
         return not self.early_stop
 
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
-        rate = torch.full((1, 1), 2.5 / self.steps if self.constant or self.conceal else 1.0)
+        rate = torch.full((1, 1), 2.5 * self.runs / self.steps if self.textbook else 1.0)
         return super().settings(x) | {"unit": units(per_channel("eps", self.eps, x)), "rate": rate}
 
+    @property
+    def textbook(self) -> bool:
+        return self.constant or self.conceal is not None
+
+    @property
+    def runs(self) -> int:
+        if self.restarts is not None:
+            return self.restarts + 1
+        return 1 if self.textbook else max(1, min(self.steps // 16, 3))
+
     def search(self, job: Job) -> Found:
-        update = Steepest(self.norm) if self.constant or self.conceal else Steepest(self.norm, 0.5, decay=0.02)
-        objective = partial(self.objective, job, early_stop=self.early_stop)
-        step, share = Step(job.plain, objective, self.conceal or total, update), 1 / (self.restarts + 1)
-        found = job.search(step, self.steps, share)
-        for restart in range(self.restarts):
-            start = job.plain.project(limit(job.noise(restart), 1.0, self.norm), job.state)
+        update = Steepest(self.norm) if self.textbook else Steepest(self.norm, 0.5, decay=0.02)
+        step = Step(job.plain, partial(self.objective, job, early_stop=self.early_stop), self.conceal or total, update)
+        first, *others = ((self.steps + run) // self.runs for run in range(self.runs))
+        found = job.search(step, first, 1 / self.runs)
+        for run, steps in enumerate(others):
+            start = job.plain.project(job.noise(run), job.state)
             done = (found.merit > (2 if self.conceal else 0)) & self.early_stop
-            found = best_of(found, job.search(step, self.steps, share, z=start, done=done))
+            found = best_of(found, job.search(step, steps, 1 / self.runs, z=start, done=done))
         return found
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from feint.core.boundary import to_boundary
 from feint.core.directions import total
-from feint.core.norms import TINY, dot, size, steepest
+from feint.core.norms import TINY, dot, limit, size, steepest
 from feint.core.search import Found, best_of
 from feint.core.step import Outcome, State, Step, gradient
 from feint.core.updates import Tighten
@@ -45,22 +45,26 @@ class Smallest(Attack):
 class Minimal(Smallest):
     """Tightens a ball around each series while climbing inside it, after FMN (Pintor et al. 2021).
 
-    With more than two classes it runs once against each of the `rivals` classes that look nearest.
+    It runs `steps` steps against each of the `rivals` classes that look nearest, and then once more, from a random
+    point, against the one that was.
     """
 
-    steps: int = 50
+    steps: int = 30
     rivals: int = 3
 
     def search(self, job: Job) -> Found:
         step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm))
         rivals, reach = self._nearest_rivals(job), 0.02 * self.typical(job)
 
-        def against(rival: Tensor) -> Found:
-            found = job.search(step, self.steps, 1 / len(rivals), rival=rival, reach=reach)
-            change, won = to_boundary(job.ask, found.change, stride=1.01, tries=9)
-            return Found(change, self.merit(job, change, won))
+        def against(rival: Tensor, **start: Tensor) -> Found:
+            found = job.search(step, self.steps, 1 / (len(rivals) + 1), rival=rival, reach=reach, **start)
+            return Found(found.change, found.merit, {"rival": rival})
 
-        return reduce(best_of, map(against, rivals))
+        found = reduce(best_of, map(against, rivals))
+        start = limit(job.noise(), 1.0, self.norm) * size(found.change / job.state["unit"], self.norm)
+        found = best_of(found, against(found.notes["rival"], z=job.plain.project(start, job.state)))
+        change, won = to_boundary(job.ask, found.change, stride=1.01)
+        return Found(change, self.merit(job, change, won))
 
     def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
         logits = job.logits(change, state)

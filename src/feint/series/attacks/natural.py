@@ -92,7 +92,9 @@ class Natural(_Natural):
 
     def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
         lead, excesses = job.lead(job.logits(change, state), state), job.excesses(change, state)
-        terms = [lead - 0.05, *(-excess - CALM for excess in excesses)]
+        # Guides that can't be satisfied mustn't keep the model from being fooled at all.
+        stuck = (state["time"] > 0.5) & state["merit"].isinf()
+        terms = [lead - 0.05, *((-excess - CALM).masked_fill(stuck, 1) for excess in excesses)]
         return Outcome(terms, self.merit(change, lead > 0, excesses, state))
 
 

@@ -53,8 +53,10 @@ def _chosen(name: str, case: Case, monitoring: Monitoring) -> Attack:
 
 
 ATTACKS: dict[str, Callable[[Case, Monitoring], Attack]] = {
-    "pgd": lambda case, _: PGD(steps=case.effort.scaled(100), restarts=case.effort.restarts, **case.settings()),
-    "minimal": lambda case, _: Minimal(steps=case.effort.scaled(50), **unbounded(case)),
+    "pgd": lambda case, _: PGD(
+        steps=case.effort.scaled(40) * (case.effort.restarts + 1), restarts=case.effort.restarts, **case.settings()
+    ),
+    "minimal": lambda case, _: Minimal(steps=case.effort.scaled(40), **unbounded(case)),
     "natural": lambda case, monitoring: Natural(steps=case.effort.scaled(40), **_stealthy(case, monitoring)),
     "natural-blackbox": lambda case, monitoring: NaturalBlackbox(
         queries=case.effort.scaled(2000), **_stealthy(case, monitoring)

@@ -83,7 +83,7 @@ def convergence(case: Case, trials: Trials) -> Diagnostic:
     for trial in trials.values():
         if isinstance(trial.attack, PGD) and not trial.attack.conceal and "late_gain" in trial.result.notes:
             climbing |= held & (trial.result.notes["late_gain"] > 0.05 * lead)
-    if climbing.sum() <= max(0.25 * held.sum(), 0.03 * len(held)):
+    if climbing.sum() <= max(0.25 * int(held.sum()), 0.03 * len(held)):
         return Diagnostic("convergence", True, "PGD had levelled off on the series that held, or on all but a few.")
     message = f"PGD's loss was still climbing at its last steps on {int(climbing.sum())} series that held."
     return Diagnostic("convergence", False, f"{message} Give it more steps, or pass --effort thorough.")
@@ -111,7 +111,7 @@ def unbounded_attack(case: Case, trials: Trials) -> Diagnostic:
         return Diagnostic("unbounded", True, "Not checked: under a mask, bounds or a target, some series can't be won.")
     unbeaten = case.test[smallest(trials.values(), case).isinf()]
     if len(unbeaten) and not any(isinstance(trial.attack, Minimal | Boundary) for trial in trials.values()):
-        unbeaten = unbeaten[~case.attacked(Minimal(steps=25, **unbounded(case)), unbeaten).fooled]
+        unbeaten = unbeaten[~case.attacked(Minimal(**unbounded(case)), unbeaten).fooled]
     passed = len(unbeaten) <= 0.05 * case.correct.sum()
     advice = "" if passed else " The attacks are getting stuck, so the model may be weaker than it looks."
     return Diagnostic("unbounded", bool(passed), f"With no budget, attacks failed on {len(unbeaten)} series.{advice}")

@@ -23,9 +23,9 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(("pgd", "minimal", "natural"), 64, 100, rounds=2, length=0.5, restarts=0, questions=False),
+    "quick": Effort(("pgd", "minimal", "natural"), 64, 100, rounds=2, length=0.5, restarts=2, questions=False),
     "standard": Effort(
-        ("pgd", "minimal", "natural", "ifgsm+harmonic"), 200, 200, rounds=8, length=1, restarts=0, questions=True
+        ("pgd", "minimal", "natural", "ifgsm+harmonic"), 200, 200, rounds=8, length=1, restarts=2, questions=True
     ),
-    "thorough": Effort(None, None, 600, rounds=8, length=2, restarts=4, questions=True),
+    "thorough": Effort(None, None, 600, rounds=8, length=2, restarts=5, questions=True),
 }

@@ -1,0 +1,87 @@
+import pytest
+import toys
+import torch
+from torch import nn
+from torch.nn.functional import cosine_similarity
+
+from feint import FeintError
+from feint.core.engine import Kernels, Replay, frozen, pick_device, tune
+from feint.core.engine.folding import find_folds
+from feint.series.models import MODELS, build_model
+
+X = toys.waves(count=8, length=96)[0]
+
+
+def with_statistics(model):
+    model.train()(torch.randn_like(X) + X)
+    for norm in (module for module in model.modules() if isinstance(module, nn.BatchNorm1d)):
+        nn.init.uniform_(norm.weight, 0.5, 2), nn.init.normal_(norm.bias)
+    return model.eval()
+
+
+def run(forward):
+    x = X.clone().requires_grad_()
+    output = forward(x)
+    return output.detach(), torch.autograd.grad(output[:, 0].sum(), x)[0].flatten(1)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("half", [False, True])
+def test_the_tuned_path_agrees_with_the_plain_one(name, half):
+    torch.manual_seed(0)
+    model = with_statistics(build_model(name, channels=2, length=96, classes=["a", "b"]))
+    expected, slope = run(model)
+    with frozen(model):
+        kernels = Kernels(half, find_folds(model, X))
+        output, fast_slope = run(lambda x: kernels.run(model, x))
+        assert tune(model, X, half=half).forward is not model
+    torch.testing.assert_close(output, expected, rtol=0, atol=0.05 if half else 1e-4)
+    assert cosine_similarity(slope, fast_slope).min() > (0.98 if half else 0.9999)
+
+
+def test_training_gradients_are_the_plain_ones():
+    torch.manual_seed(0)
+    model = build_model("rescnn", channels=2, length=96, classes=["a", "b"], width=32)
+    plain, fast = (
+        torch.autograd.grad(f(X).square().sum(), model.parameters()) for f in (model, lambda x: Kernels().run(model, x))
+    )
+    torch.testing.assert_close(fast, plain, rtol=1e-2, atol=1e-3)
+
+
+def test_every_batch_norm_of_rescnn_is_folded():
+    model = build_model("rescnn", channels=2, length=96, classes=["a", "b"]).eval()
+    assert len(find_folds(model, X).norms) == 7
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda layers, x: (layers[1](h := layers[0](x)) + h).mean(2),
+        lambda layers, x: layers[1](layers[0](x).relu_()).mean(2),
+        lambda layers, x: layers(x).view(len(x), -1)[:, :2],
+        lambda layers, x: layers(x).mean(2) * (1 if x.sum() > 0 else -1),
+        lambda layers, x: (layers(x) + layers[0](x.flip(2))).mean(2),
+    ],
+    ids=["second reader", "in place", "view", "control flow", "shared layer"],
+)
+def test_an_awkward_model_still_gets_the_right_result(forward):
+    torch.manual_seed(0)
+    model = with_statistics(toys.Wrapped(nn.Sequential(nn.Conv1d(2, 4, 3, padding="same"), nn.BatchNorm1d(4)), forward))
+    with frozen(model):
+        torch.testing.assert_close(run(tune(model, X)), run(model))
+
+
+def test_an_unknown_device_is_named():
+    with pytest.raises(FeintError, match="tpu"):
+        pick_device("tpu")
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("waits", [False, True])
+def test_replay_captures_what_it_can_and_runs_the_rest_eagerly(waits):
+    replay = Replay(lambda state: {"x": state["x"] + (state["x"].min().item() * 0 if waits else 0) + 1})
+    state = {"x": torch.zeros(3, device="cuda")}
+    for _ in range(5):
+        state = replay(state)
+    assert state["x"].tolist() == [5, 5, 5] and (replay.captured is None) == waits

@@ -1,0 +1,171 @@
+"""What holds for every attack. A new attack is tested by adding a row to ATTACKS."""
+
+import random
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+import pytest
+import toys
+import torch
+
+from feint import series
+from feint.series.auditing.attacks import ATTACKS as AUDITED
+
+DATA = toys.data()
+X, Y = DATA.test.x[:6], DATA.test.y[:6]
+LINEAR = toys.Linear(DATA.train.x, DATA.train.y)
+LENIENT = series.Custom(lambda x: x.diff().square().mean((1, 2)) - 3)
+WAYS = {"sum": series.Sum(0.01), "harmonic": series.Harmonic(), "hypercone": series.Hypercone()}
+WAYS["orthogonal"] = series.Orthogonal()
+PLAIN = {
+    "ifgsm": partial(series.IFGSM, step_size=0.1, steps=10),
+    "pgd": partial(series.PGD, steps=16, restarts=1),
+    "simba": partial(series.SimBA, step_size=0.6, queries=120),
+}
+ATTACKS = {
+    **PLAIN,
+    **{
+        f"{family}+{name}": partial(PLAIN[family], conceal=way, guides=[LENIENT])
+        for family in PLAIN
+        for name, way in WAYS.items()
+        if family != "simba" or name in ("sum", "harmonic")
+    },
+    "sgm": partial(series.SGM, steps=50, smoothness=0.01, l2=0.01),
+    "minimal": partial(series.Minimal, steps=15),
+    "natural": partial(series.Natural, reference=DATA.train, guides=[toys.guide()], steps=12),
+    "natural-blackbox": partial(series.NaturalBlackbox, reference=DATA.train, guides=[toys.guide()], queries=200),
+    "boundary": partial(series.Boundary, reference=DATA.train, queries=200),
+    "transfer": partial(series.Transfer, stand_ins=[toys.Linear(*toys.waves(seed=5))]),
+    "noise": series.Noise,
+}
+
+
+@pytest.fixture(params=ATTACKS)
+def make(request):
+    return partial(ATTACKS[request.param], eps=0.6, norm="linf")
+
+
+def layered():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return toys.Layered(DATA.train.x, DATA.train.y)
+
+
+def test_every_attack_of_an_audit_has_a_row():
+    assert ATTACKS.keys() == AUDITED.keys()
+
+
+def test_it_fools_a_linear_model(make):
+    result = make()(LINEAR, X, Y)
+    assert result.fooled.float().mean() >= (0 if make.func is series.Noise else 0.5)
+    assert result.size[result.fooled].tolist() == (result.adversarial - X).abs().amax((1, 2))[result.fooled].tolist()
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("linf", [0.05, 0.7]), ("l2", [1.0, 3.0])])
+def test_it_keeps_to_its_budget_and_never_clamps(make, norm, eps):
+    change = make(eps=eps, norm=norm)(LINEAR, X, Y).adversarial.double() - X.double()
+    spent = (change / torch.tensor(eps, dtype=torch.float64)[:, None]).flatten(1)
+    assert spent.norm(torch.inf if norm == "linf" else 2, dim=1).max() <= 1 + 1e-12
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("linf", 0.9), ("l2", 4.0)])
+def test_it_respects_bounds_quanta_masks_and_missing_values(make, norm, eps):
+    x = X.clone()
+    x[0, :, 20:], x[1, 0, 5] = torch.nan, torch.nan
+    mask = series.mask(x, steps=[(4, 22)])
+    result = make(eps=eps, norm=norm, bounds=(2.5, 4.4), quantum=0.125, mask=mask)(LINEAR, x, Y)
+    change = (result.adversarial - x).nan_to_num()
+    assert change.any() and torch.equal(result.adversarial.isnan(), x.isnan())
+    assert not change[:, ~mask].any()
+    assert not ((result.adversarial < 2.5) | (result.adversarial > 4.4)).any()
+    torch.testing.assert_close(change, (change * 8).round() / 8, atol=1e-5, rtol=0)
+    assert result.size[result.fooled].le(eps + 1e-6).all()
+    assert torch.equal(result.fooled, LINEAR(result.adversarial).argmax(1) != Y)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_it_leaves_model_inputs_and_random_state_as_found(make, fails):
+    model, x, y, calls = layered(), X.clone(), Y.clone(), []
+    model.front[1].training = False
+    model.front[0].bias.requires_grad = False
+    model.linear.weight.grad = torch.ones_like(model.linear.weight)
+
+    def hook(*_):
+        calls.append(1)
+        if fails and len(calls) == 5:
+            raise KeyboardInterrupt
+
+    def snapshot():
+        tensors = {name: tensor.tolist() for name, tensor in model.state_dict().items()}
+        weights = [(w.requires_grad, None if w.grad is None else w.grad.tolist()) for w in model.parameters()]
+        modules = [(m.training, len(m._forward_hooks), len(m._forward_pre_hooks)) for m in model.modules()]
+        chance = torch.get_rng_state().tolist(), random.getstate(), np.random.get_state()[1].tolist()
+        return tensors, weights, modules, chance, model.rnn.dropout, x.tolist(), y.tolist(), x.requires_grad
+
+    model.register_forward_hook(hook)
+    before = snapshot()
+    if fails:
+        with pytest.raises(KeyboardInterrupt):
+            make()(model, x, y)
+    else:
+        make()(model, x, y)
+    assert snapshot() == before
+
+
+def test_it_attacks_the_model_as_deployed_and_reports_what_that_says(make):
+    model = layered()
+    evaluated = toys.deployed(deepcopy(model))
+    result = make()(model, X, Y)
+    assert torch.equal(result.adversarial, make()(evaluated, X, Y).adversarial)
+    assert torch.equal(result.fooled, evaluated(result.adversarial).argmax(1) != Y)
+
+
+def test_a_series_result_does_not_depend_on_its_batch(make):
+    whole, apart = make()(LINEAR, X, Y), make(batch_size=4)(LINEAR, X, Y)
+    assert torch.equal(whole.fooled, apart.fooled)
+    torch.testing.assert_close(whole.adversarial, apart.adversarial, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_works_with_autograd_switched_off(make, mode):
+    expected = make()(LINEAR, X, Y)
+    with mode():
+        result = make()(LINEAR, X.clone(), Y.clone())
+    assert torch.equal(result.adversarial, expected.adversarial)
+
+
+def test_it_takes_one_float64_numpy_series(make):
+    x, y = X[:1].double().numpy(), Y[:1].numpy()
+    for model in (LINEAR, deepcopy(LINEAR).double()):
+        result = make()(model, x, y)
+        assert result.adversarial.dtype == np.float64 and np.abs(result.adversarial - x).max() <= 0.6
+        assert result.fooled.tolist() == make()(LINEAR, X[:1], Y[:1]).fooled.tolist()
+
+
+@pytest.mark.parametrize(
+    "head",
+    [lambda z: z[:, 1] - z[:, 0], lambda z: z.softmax(1), lambda z: (z[:, 1:] - z[:, :1]).sigmoid()],
+    ids=["one logit", "probabilities", "one probability"],
+)
+def test_it_reads_other_kinds_of_output(make, head):
+    result = make()(toys.Wrapped(LINEAR, lambda inner, x: head(inner(x))), X, Y)
+    assert torch.equal(result.fooled, make()(LINEAR, X, Y).fooled)
+    assert torch.equal(result.fooled, LINEAR(result.adversarial).argmax(1) != Y)
+
+
+def test_a_targeted_attack_reaches_its_target_or_changes_nothing(make):
+    x, y = toys.waves(count=6, classes=3, seed=1)
+    model = toys.Linear(*toys.waves(classes=3))
+    result = make(target=2, eps=1.0, **({"stand_ins": [model]} if make.func is series.Transfer else {}))(model, x, y)
+    changed = (result.adversarial != x).flatten(1).any(1)
+    assert torch.equal(changed, (result.predicted == 2) & (y != 2)) and torch.equal(changed, result.fooled)
+    assert changed.any() or make.func is series.Noise
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_a_gpu_gives_what_the_cpu_does(make):
+    model = layered()
+    assert torch.equal(make(device="cuda")(model, X, Y).fooled, make()(model, X, Y).fooled)
+    assert not model.linear.weight.is_cuda
