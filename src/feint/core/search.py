@@ -51,8 +51,8 @@ def search(
 ) -> Found:
     """Takes `steps` steps, and reports each one's share of the work to `tick`.
 
-    The notes hold the `steps` that each sample needed and `late_gain`, the merit won in the last quarter of them. With
-    `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
+    The notes hold each sample's `merit`, the `steps` it needed, and `late_gain`, the merit won in the last quarter.
+    With `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
     """
     x = state["x"]
     zero = x.new_zeros(len(x))
@@ -80,11 +80,8 @@ def search(
         tick(1 / (steps + 1))
     save()
     notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
-    return Found(
-        kept["change"],
-        kept["merit"],
-        {**notes, "steps": kept["steps"].long(), "late_gain": kept["merit"] - kept["earlier"]},
-    )
+    notes |= {"merit": kept["merit"], "steps": kept["steps"].long(), "late_gain": kept["merit"] - kept["earlier"]}
+    return Found(kept["change"], kept["merit"], notes)
 
 
 def _advance(step: Stepper, pace: float, state: State) -> State:

@@ -16,7 +16,7 @@ DATA = toys.data()
 X, Y = DATA.test.x[:6], DATA.test.y[:6]
 LINEAR = toys.Linear(DATA.train.x, DATA.train.y)
 LENIENT = series.Custom(lambda x: x.diff().square().mean((1, 2)) - 3)
-WAYS = {"sum": series.Sum(0.01), "harmonic": series.Harmonic(), "hypercone": series.Hypercone()}
+WAYS = {"sum": series.Sum(1e-4), "harmonic": series.Harmonic(), "hypercone": series.Hypercone()}
 WAYS["orthogonal"] = series.Orthogonal()
 PLAIN = {
     "ifgsm": partial(series.IFGSM, step_size=0.1, steps=10),

@@ -78,11 +78,11 @@ def coverage(trials: Trials) -> Diagnostic:
 
 
 def convergence(case: Case, trials: Trials) -> Diagnostic:
+    """A series is in doubt if twice the gain of PGD's last quarter would have been enough."""
     held, climbing = _held(case, trials), torch.zeros_like(case.correct)
-    lead = case.classifier.margin(case.logits, case.test.y)
     for trial in trials.values():
         if isinstance(trial.attack, PGD) and not trial.attack.conceal and "late_gain" in trial.result.notes:
-            climbing |= held & (trial.result.notes["late_gain"] > 0.05 * lead)
+            climbing |= held & (trial.result.notes["merit"] + 2 * trial.result.notes["late_gain"] > 0)
     if climbing.sum() <= max(0.25 * int(held.sum()), 0.03 * len(held)):
         return Diagnostic("convergence", True, "PGD had levelled off on the series that held, or on all but a few.")
     message = f"PGD's loss was still climbing at its last steps on {int(climbing.sum())} series that held."

@@ -1,0 +1,60 @@
+import base64
+import json
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+from feint import FeintError
+from feint.report import Figure, Report, Section, Table, plain
+
+LABELS = ["<script>alert(1)</script>", "$x^$", "[red]", "=1+1", ":smile:", "故障"]
+
+
+def report(**attachments):
+    def draw(figure):
+        figure.subplots().set_xticks(range(len(LABELS)), LABELS)
+
+    parts = [Table(["Class"], [[label] for label in LABELS]), Figure(draw, LABELS[0])]
+    fields = {"size": float("inf"), "sizes": [float("nan")], "versions": {"feint": "0"}}
+    return Report(LABELS[0], "\x1b[2Jverdict", LABELS, [Section("Classes", parts, brief=True)], fields, attachments)
+
+
+def test_users_text_stays_text():
+    page, summary = report().html(), str(report())
+    (picture,) = re.findall(r'base64,([^"]+)', page)
+    drawn = list(ElementTree.fromstring(base64.b64decode(picture)).itertext())
+    assert "<script" not in page and "&lt;script&gt;" in page and "\x1b" not in page + summary
+    assert all(label in drawn and summary.count(label) >= 2 for label in LABELS)
+    assert plain("a\x07\n") == "a\\x07\n"
+
+
+def test_json_is_strict(tmp_path):
+    report().save(tmp_path)
+    saved = json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail)
+    assert (saved["format"], saved["size"], saved["sizes"]) == (1, None, [None])
+
+
+def test_an_earlier_report_is_replaced_only_by_a_whole_one(tmp_path):
+    def full():
+        raise OSError(28, "No space left on device")
+
+    report(data=lambda: b"first").save(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(OSError, match="No space"):
+        replace(report(data=full), verdict="second").save(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+    report(data=lambda: b"third").save(tmp_path)
+    assert (tmp_path / "data").read_bytes() == b"third"
+
+
+@pytest.mark.parametrize("name", ["report.json", "report.html", "data"])
+@pytest.mark.parametrize("earlier", [False, True])
+def test_files_that_feint_did_not_write_are_never_touched(tmp_path, name, earlier):
+    if earlier:
+        report(data=lambda: b"ours").save(tmp_path)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FeintError, match="isn't from an earlier report"):
+        report(data=lambda: b"ours").save(tmp_path)
+    assert (tmp_path / name).read_text() == "mine"

@@ -1,0 +1,90 @@
+"""Each diagnostic fires on a model built to have its fault, and stays quiet on a sound one."""
+
+import pytest
+import toys
+import torch
+from sklearn.neighbors import KNeighborsClassifier
+
+from feint import series
+
+DATA = toys.data()
+LINEAR = toys.Linear(DATA.train.x, DATA.train.y)
+MEDIAN = float(LINEAR.distance(DATA.test.x, DATA.test.y, "linf").median())
+
+
+def failed(report):
+    return {check["check"] for check in report.diagnostics if not check["passed"]} - {"discriminator"}
+
+
+def wrapped(function):
+    return toys.Wrapped(LINEAR, function)
+
+
+def test_a_sound_model_passes_them_all(audit):
+    report = audit(LINEAR, DATA, eps=MEDIAN)
+    assert failed(report) == set() and report.conclusive and 0.2 < report.robust_accuracy < 0.8
+
+
+def test_chance_accuracy(audit):
+    report = audit(wrapped(lambda inner, x: inner(x) + torch.tensor([50.0, 0])), DATA, attacks="pgd")
+    assert "accuracy" in failed(report) and not report.conclusive
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        wrapped(lambda inner, x: inner((x * 20).round() / 20)),
+        wrapped(lambda inner, x: inner(x.detach())),
+        wrapped(lambda inner, x: inner(x + 0 * (x - x).sqrt())),
+        wrapped(lambda inner, x: torch.eye(2)[inner(x).argmax(1)]),
+        KNeighborsClassifier(1).fit(DATA.train.x.flatten(1), DATA.train.y),
+    ],
+    ids=["rounds its input", "detached", "NaN gradient", "answers 0 or 1", "predict_proba"],
+)
+def test_a_model_without_gradients_is_not_reported_as_robust(audit, model):
+    report = audit(model, DATA, eps=1.6 * MEDIAN, limit=12)
+    assert "gradients" in failed(report) and report.clean_accuracy == 1 and report.robust_accuracy == 0
+    assert report.attacks["boundary"]["queries"] <= 1000 and report.attacks["natural-blackbox"]["success"] == 1
+
+
+def test_series_that_hold_without_gradients_leave_the_audit_inconclusive(audit):
+    report = audit(wrapped(lambda inner, x: inner(x.detach())), DATA, eps=0.01, attacks="pgd", fail_under=0.5, limit=8)
+    assert report.robust_accuracy == 1 and not report.conclusive and not report.gate["passed"]
+
+
+def test_random_outputs(audit):
+    report = audit(wrapped(lambda inner, x: inner(torch.nn.functional.dropout(x - 3, 0.1) + 3)), DATA, attacks="pgd")
+    assert "determinism" in failed(report) and not report.conclusive
+
+
+def test_a_loss_that_is_still_climbing(audit):
+    """Most of this model's slope points across a ripple, so sign steps make slow headway."""
+    rippled = wrapped(lambda inner, x: inner(x + 0.02 * (70 * x).sin()))
+    attack = series.PGD(eps=1.3 * MEDIAN, steps=4, constant=True)
+    report = audit(rippled, DATA, eps=attack.eps, attacks={"pgd": attack})
+    assert "convergence" in failed(report) and not report.conclusive
+
+
+def test_gradients_that_mislead(audit):
+    report = audit(wrapped(lambda inner, x: inner(2 * x.detach() - x)), DATA, eps=1.6 * MEDIAN, limit=12)
+    assert "blackbox" in failed(report) and not report.conclusive and report.robust_accuracy == 0
+
+
+def test_an_unbounded_attack_that_fails(audit):
+    constant = wrapped(lambda inner, x: torch.tensor([3.0, 0]) + x.sin().mean((1, 2))[:, None] * torch.tensor([1, 0]))
+    assert "unbounded" in failed(audit(constant, DATA, attacks="pgd"))
+
+
+def test_test_series_that_were_trained_on(audit):
+    x = torch.cat([DATA.train.x[:4], DATA.test.x[4:]])
+    report = audit(LINEAR, series.Data(DATA.train.x, DATA.train.y, x, DATA.test.y), attacks="pgd", limit=48)
+    assert failed(report) == {"leakage"} and report.conclusive and "4 of the 48" in " ".join(report.details)
+
+
+def test_attacks_that_do_not_search_the_budget(audit):
+    report = audit(LINEAR, DATA, attacks="ifgsm")
+    assert failed(report) == {"coverage"} and not report.conclusive
+
+
+def test_a_judge_that_never_fires(audit):
+    assert failed(audit(LINEAR, DATA, attacks="pgd", judges=[lambda x: x[:, 0, 0] * 0])) == {"judges"}
