@@ -5,6 +5,7 @@ Run: python benchmarks/reading.py
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,6 +39,14 @@ def wide(rows: Rows) -> Iterator[str]:
     yield from (",".join([str(number % 2), *row]) for number, row in enumerate(rows))
 
 
+def decimal_commas(rows: Rows) -> Iterator[str]:
+    yield from (line.replace(",", ";").replace(".", ",") for line in wide(rows))
+
+
+def empty_cells(rows: Rows) -> Iterator[str]:
+    yield from wide([["" if value.endswith("0") else value for value in row] for row in rows])
+
+
 def long(rows: Rows) -> Iterator[str]:
     yield "id,time,label,value"
     yield from (f"{n},{step},{n % 2},{value}" for n, row in enumerate(rows) for step, value in enumerate(row))
@@ -49,18 +58,22 @@ FORMATS = {
     "a.tsv": (tsv, 10.5, load_from_tsv_file),
     "a.arff": (arff, 10.5, load_from_arff_file),
     "wide.csv": (wide, 10.5, None),
+    "commas.csv": (decimal_commas, 10.5, None),
+    "gaps.csv": (empty_cells, 9.55, None),
     "long.csv": (long, 21, None),
 }
 
 
-def seconds(reader: Callable[..., object], *arguments: object) -> float:
-    """The least processor time of a few runs."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        reader(*arguments)
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(reader: Callable[[], object]) -> float:
+    start = time.process_time()
+    reader()
+    return time.process_time() - start
+
+
+def best(readers: list[Callable[[], object]]) -> list[float]:
+    """Each reader's least processor time. They take turns, so that a busy spell slows them alike."""
+    rounds = [[seconds(reader) for reader in readers] for _ in range(REPEATS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> None:
@@ -72,9 +85,9 @@ def main() -> None:
             for total in (10e6, 100e6):
                 rows = [pool[row % len(pool)] for row in range(int(total / size / STEPS))]
                 path.write_text("\n".join(writer(rows)) + "\n")
-                times.append(seconds(read, path, {}))
-            theirs = f"{seconds(peer, str(path)):.2f} s" if peer else ""
-            small, large = times
+                times.append(best([partial(read, path, {}), *([partial(peer, str(path))] if peer else [])]))
+            (small, *_), (large, *others) = times
+            theirs = f"{others[0]:.2f} s" if peer else ""
             megabytes = path.stat().st_size / 1e6
             print(f"| {name} | {megabytes:.0f} | {large:.2f} s | {theirs} | {small:.2f} s | {large / small:.1f} |")
 

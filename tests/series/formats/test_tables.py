@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from feint.core.errors import FeintError
+from feint.series.formats.table import Table
 
 X = np.array([[[0.5, -1.25, 1234.5]], [[2.5, 0.75, 3.5]], [[1.5, 4.25, -2.5]], [[3.25, 0.5, 8.5]]], np.float32)
 Y = ["Défaut", "ok", "Défaut", "ok"]
@@ -177,3 +178,32 @@ def test_a_tsv_may_have_its_label_last(parse):
     assert_array_equal(parse("a.tsv", table("", "{x},{n}")).x, X)
     with pytest.raises(FeintError, match="column 1 or 5"):
         parse("a.tsv", table("", "{row},{x},{n}"))
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_empty_cells_and_decimal_commas_are_read_in_blocks(parse, monkeypatch, decimal):
+    monkeypatch.delattr(Table, "_row")
+    text = "t0;t1;t2;label;t3\n;;1#5;a,b.;\n2#5;;;0#5;3#5\n".replace("#", decimal)
+    records = parse("a.csv", text)
+    assert_array_equal(records.x[:, 0], [[np.nan, np.nan, 1.5, np.nan], [2.5, np.nan, np.nan, 3.5]])
+    assert list(records.y) == ["a,b.", "0.5"]
+    with pytest.raises(FeintError, match="line 2: the label is missing"):
+        parse("a.csv", text.replace("a,b.", ""))
+
+
+def test_any_spelling_of_nan_may_be_a_label_beside_empty_cells(parse):
+    assert list(parse("a.csv", "label,t0,t1\nnAn,,1.5\nnan,2.5,\n").y) == ["nAn", "nan"]
+
+
+def test_the_widest_of_many_long_rows_sets_the_length(parse):
+    rows = [f"{row % 2}" + "\t0.25" * (501 if row == 151 else 500) + "\n" for row in range(300)]
+    assert parse("a.tsv", "".join(rows)).x.shape == (300, 1, 501)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("size", range(4, 44, 4))
+def test_blocks_may_end_anywhere_in_the_text(parse, monkeypatch, encoding, size):
+    monkeypatch.setattr("feint.series.formats.text.BLOCK_SIZE", size)
+    records = parse("a.csv", WIDE.replace("ok", "€€€").replace("\n", "\r\n").encode(encoding))
+    assert_array_equal(records.x, X)
+    assert list(records.y) == ["Défaut", "€€€"] * 2

@@ -171,9 +171,10 @@ def _pad(origin: Origin, blocks: Sequence[Array]) -> Array:
         f"the number of channels isn't {channels}, as in the first series. Each must be (channels, steps).",
     )
     check_shape(origin.source, count, channels, steps)
-    padded = np.full((count, channels, steps), np.nan, np.float32)
+    padded = np.empty((count, channels, steps), np.float32)
     for end, block in zip(accumulate(map(len, blocks)), blocks, strict=True):
         _fill(origin, padded[end - len(block) : end, :, : block.shape[2]], block)
+        padded[end - len(block) : end, :, block.shape[2] :] = np.nan
     return padded
 
 

@@ -23,6 +23,9 @@ BLANK = re.compile(rf'[\s"\x1a{DELIMITERS}]*')
 HEAD_ROWS = 30
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 1_000, 300_000
 BLOCK_CELLS = 200_000
+LONG_LINE = 2_000  # characters from which NumPy counts faster than str.count
+SWAP_MARKS = str.maketrans(OTHER_MARK)
+FILLER = "nAn"  # a NaN to NumPy, in a spelling that shows which cells were empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,20 +59,31 @@ class Table:
         for start in range(0, total, size):
             block = self._block(range(start, min(start + size, total)), decimal, others, codes)
             with np.errstate(over="ignore"):  # reported as an infinity, with its line
-                values[start : start + size], coded[start : start + size] = block[:, columns], block[:, keys]
+                values[start : start + size], coded[start : start + size] = block.take(columns, 1), block[:, keys]
         texts = np.array([_with_point(text.strip(), decimal) for text in codes], object)
         return dict(zip(keys, texts[coded.T], strict=True)), values
 
     def _block(self, rows: range, decimal: str, others: list[int], codes: dict[str, int]) -> Array:
         """(rows, columns), by NumPy's parser where the cells are plain and one by one where they aren't."""
-        with suppress(ValueError):
-            converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(others, codes.__getitem__)
-            if decimal == ".":
-                lines, delimiter = self.body.lines[rows.start : rows.stop], self.delimiter.strip(" ") or None
-                block = np.loadtxt(lines, float, None, delimiter, converters, ndmin=2, encoding=None, quotechar='"')
-                if block.shape == (len(rows), len(self.sample)):
-                    return block
+        lines = self.body.lines[rows.start : rows.stop]
+        if decimal == ".":
+            with suppress(ValueError):
+                return self._load(lines, others, codes.__getitem__)
+        text, marks = "\n".join(lines), SWAP_MARKS if decimal == "," else {}
+        if self.delimiter not in (" ", decimal) and '"' not in text and FILLER not in text:
+            with suppress(ValueError):  # with decimal points and no empty cells, both undone in the columns of text
+                lines = _fill_empty(text.translate(marks), self.delimiter)
+                return self._load(lines, others, lambda cell: codes["" if cell == FILLER else cell.translate(marks)])
         return np.array([self._row(row, decimal, set(others), codes) for row in rows])
+
+    def _load(self, lines: list[str], others: list[int], code: Callable[[str], int]) -> Array:
+        """(lines, columns). Raises ValueError unless every row is whole and every value is a plain number."""
+        converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(others, code)
+        delimiter = self.delimiter.strip(" ") or None
+        block = np.loadtxt(lines, float, None, delimiter, converters, ndmin=2, encoding=None, quotechar='"')
+        if block.shape != (len(lines), len(self.sample)):
+            raise ValueError
+        return block
 
     def _row(self, row: int, decimal: str, others: set[int], codes: dict[str, int]) -> list[float]:
         cells, width = _split(self.body, row, self.delimiter), len(self.sample)
@@ -119,7 +133,7 @@ def tabulate(text: Text, options: Options) -> Table:
     require(filled.lines, f"{source}: the file is empty.")
     delimiter = _delimiter(filled.lines)
     rows = _join_quoted(filled, delimiter)
-    widths = [len(line.split()) if delimiter == " " else line.count(delimiter) + 1 for line in rows.lines]
+    widths = _widths(rows.lines, delimiter)
     if max(widths) > 2 * MAX_STEPS:  # too wide whichever columns turn out to be steps
         check_shape(source, 1, 1, max(widths) - 1)
     head = [_split(rows, row, delimiter) for row in range(min(HEAD_ROWS, len(widths)))]
@@ -142,6 +156,24 @@ def _delimiter(lines: list[str]) -> str:
         if sum(delimiter in line for line in starts) * 2 >= len(starts)
     }
     return max(found, key=found.__getitem__, default=" ")
+
+
+def _widths(lines: list[str], delimiter: str) -> list[int]:
+    """The number of cells in each line, counting quoted delimiters too."""
+    if delimiter == " ":
+        return [len(line.split()) for line in lines]
+    if len(lines[-1]) < LONG_LINE:
+        return [line.count(delimiter) + 1 for line in lines]
+    return [int(np.count_nonzero(np.frombuffer(line.encode(), np.uint8) == ord(delimiter))) + 1 for line in lines]
+
+
+def _fill_empty(text: str, delimiter: str) -> list[str]:
+    """The lines, with the filler in every empty cell."""
+    gap, filled = 2 * delimiter, f"{delimiter}{FILLER}{delimiter}"
+    # Neighbouring gaps share a delimiter, so one pass fills only every other one.
+    return [
+        f"{delimiter}{line}{delimiter}".replace(gap, filled).replace(gap, filled)[1:-1] for line in text.split("\n")
+    ]
 
 
 def _cells(text: Text, rows: range, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -29,7 +29,7 @@ def parse(table: Table, columns: Columns) -> Records:
     _check_rows(table, columns, texts)
     y, classes = labels(table, columns, texts)
     x = values.reshape(len(values), len(channels), -1)
-    if not table.header:  # a delimiter that ends every line isn't a step
+    if not table.header and np.isnan(x[:, :, -1]).all():  # a delimiter that ends every line isn't a step
         x = x[:, :, : lengths_of(x).max()]
     groups = None if columns.group is None else texts[columns.group]
     return gather(table.origin, x, y, groups, classes=classes, channels=list(channels) if len(channels) > 1 else [])
