@@ -9,10 +9,10 @@ from feint import series
 SETS = ["Coffee", "GunPoint", "GunPointMaleVersusFemale", "PowerCons", "FreezerRegularTrain", "Strawberry"]
 
 
-def arguments(description, models):
+def arguments(description, models, sets=SETS):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("ucr", type=Path, help="the folder that holds the UCR sets")
-    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--sets", nargs="+", default=sets)
     parser.add_argument("--models", nargs="+", default=models)
     parser.add_argument("--keep", type=Path, default=Path("feint-models"), help="where trained models are kept")
     return parser.parse_args()

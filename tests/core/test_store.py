@@ -2,8 +2,8 @@ import json
 
 import pytest
 import safetensors.torch
-import toys
 import torch
+import toys
 
 import feint
 from feint import FeintError

@@ -1,6 +1,6 @@
 import pytest
-import toys
 import torch
+import toys
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest

@@ -1,6 +1,6 @@
 import pytest
-import toys
 import torch
+import toys
 
 from feint import FeintError, series
 from feint.series.models import MODELS, build_model

@@ -52,11 +52,15 @@ class Budget:
         return whole + (change - exact)
 
     def apply(self, change: Tensor, x: Tensor) -> Tensor:
-        """`x` plus the nearest allowed change, in `x`'s type, with rounding never adding to the change."""
+        """`x` plus the nearest allowed change, in `x`'s type. Where rounding would pass `eps`, it goes towards `x`."""
         precise = x.double()
         change = self.snap(self.confine(change.double().nan_to_num(0, 0, 0), precise), precise)
         changed = (precise + change).to(x.dtype)
-        return torch.where((changed - precise).abs() > change.abs(), changed.nextafter(x), changed)
+        if self.eps is None:
+            return changed
+        made = (changed - precise).nan_to_num()
+        beyond = made.abs() > self.eps if self.norm == "linf" else self.spent(made) > 1
+        return torch.where(beyond & (made.abs() > change.abs()), changed.nextafter(x), changed)
 
     def _round(self, change: Tensor, x: Tensor, quantum: Tensor) -> Tensor:
         """The nearest whole number of quanta, value by value, that keeps within `eps` and the bounds."""

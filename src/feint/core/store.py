@@ -21,12 +21,14 @@ Recipe = dict[str, Any]
 """A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
 
 
-def digest(tensors: Mapping[str, Tensor]) -> str:
-    """SHA-256 of the tensors' names, shapes, types and values."""
+def digest(tensors: Mapping[str, Any]) -> str:
+    """SHA-256 of the tensors' names, shapes, types and values. A quantised layer keeps its tensors in a tuple."""
     running = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        running.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
-        running.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    for name, entry in sorted(tensors.items()):
+        for tensor in (part for part in (entry if isinstance(entry, tuple) else [entry]) if isinstance(part, Tensor)):
+            values = (tensor.dequantize() if tensor.is_quantized else tensor).detach().to_dense().cpu().contiguous()
+            running.update(f"{name} {tuple(values.shape)} {values.dtype}".encode())
+            running.update(values.reshape(-1).view(torch.uint8).numpy().data)
     return running.hexdigest()
 
 

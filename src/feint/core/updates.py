@@ -61,15 +61,13 @@ class Tighten:
     """
 
     norm: Norm
-    rate: float = 1.0
-    momentum: float = 0.5
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
         height, radius = each(outcome.terms[0], z), size(z, self.norm)
-        newton = -height / dot(direction, steepest(direction, self.norm)).clamp_min(TINY)
+        heading = steepest(direction, self.norm)
+        newton = -height / dot(direction, heading).clamp_min(TINY)
         state["misses"] = torch.where(height > 0, 0, state.get("misses", 0) + torch.ones_like(radius))
         overshoot = radius * (1e-4 * state["misses"].exp2()).clamp_max(0.1)
         growth = (newton + overshoot).clamp(-radius / 4, radius + each(state["reach"], z))
-        heading = steepest(remember(state, "velocity", unit(direction), self.momentum), self.norm)
-        stride = growth.clamp_min(0) + radius * cosine(state, self.rate, self.rate / 100)
+        stride = growth.clamp_min(0) + radius * cosine(state, 1, 0.01)
         return limit(z + stride * heading, radius + growth, self.norm)

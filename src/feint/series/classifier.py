@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from feint.core.engine import survives_backward
 from feint.core.errors import FeintError, require
 from feint.core.norms import TINY
 
@@ -30,6 +31,7 @@ class Classifier:
     output: Literal["logits", "probabilities"] | None = None
     columns: Sequence[int] | None = None
     multilabel: bool = False
+    differentiable: bool = True
 
     def __post_init__(self) -> None:
         require(self.layout in ("ncl", "nlc"), f"--layout must be ncl or nlc, not {self.layout!r}.")
@@ -48,6 +50,12 @@ class Classifier:
     def checked(self, x: Tensor, y: Tensor) -> Self:
         """This adapter, ready for series and labels like these, or an error that says what doesn't fit."""
         x, multilabel = x[:2], y.ndim == 2
+        declared = self.multilabel or self.thresholds is not None or hasattr(self.model, "recipe")
+        require(
+            declared or not multilabel or len(y) < 12 or (y.sum(1) != 1).any(),
+            "Every series has exactly one of its labels. If they are one-hot, give class indices: y.argmax(1). "
+            "If the model decides each label by itself, say so with --thresholds 0.5.",
+        )
         with torch.no_grad():
             raw = self._tried(x)
             width, needed = raw.shape[1], y.shape[1] if multilabel else int(y.max()) + 1
@@ -58,7 +66,8 @@ class Classifier:
                 require(
                     torch.tensor(self.thresholds).numel() in (1, width), f"--thresholds needs 1 or {width} numbers."
                 )
-            return replace(self, multilabel=multilabel, output=self.output or self._output(x, raw, multilabel))
+            ready = replace(self, multilabel=multilabel, output=self.output or self._output(x, raw, multilabel))
+        return replace(ready, differentiable=self.differentiable and survives_backward(ready.logits, x))
 
     def logits(self, x: Tensor) -> Tensor:
         """(N, K), shifted so that the top one decides, or with several labels each that is above zero."""
@@ -72,7 +81,7 @@ class Classifier:
             cuts = torch.tensor(self.thresholds).logit().expand(logits.shape[1]).tolist()
             logits = torch.stack([column - cut for column, cut in zip(logits.unbind(1), cuts, strict=True)], 1)
         if self.columns is not None:
-            logits = logits[:, list(self.columns)]
+            logits = torch.stack([logits[:, column] for column in self.columns], 1)
         return F.pad(logits, (1, 0)) if logits.shape[1] == 1 and not self.multilabel else logits
 
     def verified(self, x: Tensor) -> Tensor:
@@ -107,6 +116,7 @@ class Classifier:
         return (-self.margins(logits, y)).logsumexp(1)
 
     def _raw(self, x: Tensor) -> Tensor:
+        x = x if self.differentiable else x.detach()
         x = x if self.fill is None else torch.where(x == x, x, self.fill)
         given = x.mT.contiguous() if self.layout == "nlc" else x.clone()  # a model may work in place
         if isinstance(self.model, nn.Module):

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-import toys
 import torch
+import toys
 
 from feint import series
 from feint.series.auditing.attacks import ATTACKS as AUDITED
@@ -119,6 +119,16 @@ def test_it_attacks_the_model_as_deployed_and_reports_what_that_says(make):
     result = make()(model, X, Y)
     assert torch.equal(result.adversarial, make()(evaluated, X, Y).adversarial)
     assert torch.equal(result.fooled, evaluated(result.adversarial).argmax(1) != Y)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda model: model.forward, lambda model: lambda x: model(x)], ids=["method", "lambda"]
+)
+def test_a_function_around_a_module_is_as_safe_as_the_module(wrap):
+    model = layered()
+    result = series.PGD(eps=0.6)(wrap(model), X, Y)
+    assert model.training and model.calls == 0 and model.front[1].num_batches_tracked == 0
+    assert torch.equal(result.adversarial, series.PGD(eps=0.6)(model, X, Y).adversarial)
 
 
 def test_a_series_result_does_not_depend_on_its_batch(make):

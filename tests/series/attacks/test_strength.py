@@ -2,8 +2,8 @@
 
 import foolbox
 import pytest
-import toys
 import torch
+import toys
 from sklearn.linear_model import LogisticRegression
 
 from feint import FeintError, series
@@ -31,6 +31,15 @@ def test_minimal_finds_the_closed_form_in_any_units(norm, classes, scale):
     y = model(x).argmax(1)
     sizes = series.Minimal(norm=norm)(toys.Wrapped(model, lambda inner, x: inner(x / scale)), x * scale, y).size
     torch.testing.assert_close(sizes / scale, model.distance(x, y, norm), rtol=0.01, atol=5e-5)
+
+
+@pytest.mark.parametrize("offset", [300, 1e4])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("make", [series.Minimal, lambda **norm: series.Boundary(queries=300, **norm)])
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_a_win_at_the_boundary_survives_a_large_offset(offset, dtype, make, norm):
+    model = toys.Wrapped(LINEAR, lambda inner, x: inner(x - offset))
+    assert make(norm=norm)(model, X.to(dtype) + offset, Y).fooled.all()
 
 
 def test_minimal_gives_zero_where_wrong_already_and_inf_where_it_finds_nothing():
@@ -97,6 +106,11 @@ def test_queries_are_counted_and_capped(attack):
     result = attack(reference=DATA.train, queries=500)(counting, X, Y)
     assert result.fooled.all()
     assert sum(seen) - 16 * len(X) <= result.notes["queries"].sum() <= sum(seen) <= 500 * len(X)
+
+
+def test_one_hot_labels_are_not_silently_taken_for_several_labels():
+    with pytest.raises(FeintError, match="one-hot"):
+        series.PGD(eps=0.1)(LINEAR, X, torch.eye(2)[Y])
 
 
 def test_an_estimator_is_attacked_through_predict_proba():

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import toys
 import torch
+import toys
 
 import feint
 from feint import FeintError, series
@@ -85,9 +85,61 @@ def test_a_rare_class_that_can_be_hidden_fails_the_gate(audit):
     keep = (y == 0) | (torch.arange(200) < 8)
     data = series.Data(x[keep], y[keep], x[keep] + 0.01, y[keep], classes=["normal", "fault"])
     model = toys.Wrapped(LINEAR, lambda inner, x: inner(x) + torch.tensor([5.0, 0]))
-    report = audit(model, data, eps=0.3, fail_under=0.8, limit=104, attacks="pgd")
+    report = audit(model, data, eps=0.3, fail_under=0.8, limit=None, attacks="pgd")
     assert report.clean_accuracy == 1 and report.robust_accuracy > 0.95
-    assert report.gate["failures"] == ["“fault” has a robust accuracy of 0"] and "“fault”, keeps 0%" in report.verdict
+    assert (
+        report.gate["failures"] == ["“fault” has a robust accuracy of 0 on 4 series"]
+        and "“fault”, keeps 0%" in report.verdict
+    )
+
+
+def test_a_targeted_audit_leaves_the_target_class_out_of_its_shares(audit):
+    report = audit(LINEAR, DATA, target="0", eps=1, attacks="pgd,minimal")
+    assert report.attacks["pgd"]["success"] == 1 and report.median_size < 1
+    assert [row["robust_accuracy"] for row in report.classes.values()] == [1, 0]
+
+
+def test_a_channel_with_no_budget_is_never_changed(audit):
+    report = audit(LINEAR, DATA, eps=[0.05, 0], attacks="pgd,minimal,natural")
+    assert report.conclusive and all(
+        (x[:, 1] == arrays(report)["clean"][:, 1]).all() for x in arrays(report).values() if x.ndim == 3
+    )
+
+
+def test_a_class_without_test_series_is_not_passed_over(audit):
+    report = audit(
+        LINEAR,
+        series.Data(DATA.train.x, DATA.train.y, DATA.test.x[::2], DATA.test.y[::2]),
+        eps=0.01,
+        fail_under=0.5,
+        attacks="pgd",
+    )
+    assert "too few test series" in report.verdict and report.gate["failures"] == ["“1” has no test series"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda net: torch.jit.freeze(torch.jit.trace(net.eval(), DATA.test.x)),
+        lambda net: torch.ao.quantization.quantize_dynamic(net, {torch.nn.Linear}),
+    ],
+    ids=["frozen TorchScript", "quantised"],
+)
+def test_models_packed_for_deployment(audit, convert):
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 2))
+    net[1].load_state_dict({"weight": LINEAR.weight, "bias": LINEAR.bias - 3 * LINEAR.weight.sum(1)})
+    report = audit(convert(net), DATA, eps=0.8, attacks="pgd", limit=6)
+    assert (report.clean_accuracy, report.robust_accuracy) == (1, 0) and report.hashes["weights"]
+
+
+def test_monitors_that_use_view_or_numpy(audit):
+    def viewing(x):
+        return torch.conv1d(x, torch.tensor([[[1.0, -1]] * 2] * 3), None).view(len(x), -1).abs().mean(1)
+
+    monitors = [viewing, lambda x: np.abs(np.diff(x.numpy())).mean((1, 2))]
+    report = audit(LINEAR, DATA, judges=monitors, guides=monitors, attacks="natural", limit=6)
+    assert report.monitors["caught"]["together"] > 0.9 and report.attacks["natural"]["success"] == 1
 
 
 def test_several_labels_gaps_and_padding(audit):

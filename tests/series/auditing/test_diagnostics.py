@@ -1,8 +1,8 @@
 """Each diagnostic fires on a model built to have its fault, and stays quiet on a sound one."""
 
 import pytest
-import toys
 import torch
+import toys
 from sklearn.neighbors import KNeighborsClassifier
 
 from feint import series
@@ -37,9 +37,11 @@ def test_chance_accuracy(audit):
         wrapped(lambda inner, x: inner(x.detach())),
         wrapped(lambda inner, x: inner(x + 0 * (x - x).sqrt())),
         wrapped(lambda inner, x: torch.eye(2)[inner(x).argmax(1)]),
+        wrapped(lambda inner, x: inner(torch.from_numpy(x.numpy()))),
+        wrapped(lambda inner, x: inner(x.exp().log_())),
         KNeighborsClassifier(1).fit(DATA.train.x.flatten(1), DATA.train.y),
     ],
-    ids=["rounds its input", "detached", "NaN gradient", "answers 0 or 1", "predict_proba"],
+    ids=["rounds its input", "detached", "NaN gradient", "answers 0 or 1", "NumPy", "in place", "predict_proba"],
 )
 def test_a_model_without_gradients_is_not_reported_as_robust(audit, model):
     report = audit(model, DATA, eps=1.6 * MEDIAN, limit=12)
@@ -52,17 +54,30 @@ def test_series_that_hold_without_gradients_leave_the_audit_inconclusive(audit):
     assert report.robust_accuracy == 1 and not report.conclusive and not report.gate["passed"]
 
 
+@pytest.mark.parametrize("mask", [None, [[True], [False]]])
+def test_a_gradient_that_is_missing_on_one_channel(audit, mask):
+    model = wrapped(lambda inner, x: inner(torch.cat([(x[:, :1] * 1000).round() / 1000, x[:, 1:]], 1)))
+    report = audit(model, DATA, eps=0.01, mask=mask, attacks="pgd", limit=6)
+    assert "gradients" in failed(report) and not report.conclusive
+
+
+def test_a_channel_that_the_model_ignores_is_no_fault(audit):
+    assert audit(wrapped(lambda inner, x: inner(x[:, [0, 0]])), DATA, attacks="pgd").conclusive
+
+
 def test_random_outputs(audit):
     report = audit(wrapped(lambda inner, x: inner(torch.nn.functional.dropout(x - 3, 0.1) + 3)), DATA, attacks="pgd")
     assert "determinism" in failed(report) and not report.conclusive
 
 
 def test_a_loss_that_is_still_climbing(audit):
-    """Most of this model's slope points across a ripple, so sign steps make slow headway."""
-    rippled = wrapped(lambda inner, x: inner(x + 0.02 * (70 * x).sin()))
-    attack = series.PGD(eps=1.3 * MEDIAN, steps=4, constant=True)
-    report = audit(rippled, DATA, eps=attack.eps, attacks={"pgd": attack})
+    """A maximum gives a gradient for one value at a time, and here 22 have to come down."""
+    y = torch.arange(24) % 2
+    x = torch.linspace(0.85, 1.22, 38) - 2 + 2 * y[:, None] + 1e-4 * torch.arange(24.0)[:, None]
+    data, peak = series.Data(x, y, x + 0.005, y), wrapped(lambda inner, x: x.amax((1, 2)) - 1)
+    report = audit(peak, data, eps=0.3, attacks="pgd")
     assert "convergence" in failed(report) and not report.conclusive
+    assert "convergence" not in failed(audit(peak, data, eps=0.3, attacks="pgd", effort="standard"))
 
 
 def test_gradients_that_mislead(audit):
@@ -81,9 +96,12 @@ def test_test_series_that_were_trained_on(audit):
     assert failed(report) == {"leakage"} and report.conclusive and "4 of the 48" in " ".join(report.details)
 
 
-def test_attacks_that_do_not_search_the_budget(audit):
-    report = audit(LINEAR, DATA, attacks="ifgsm")
-    assert failed(report) == {"coverage"} and not report.conclusive
+@pytest.mark.parametrize(
+    "attack", ["ifgsm", series.PGD(eps=0.001), series.Minimal(norm="l2"), series.Minimal(target=0)]
+)
+def test_attacks_that_do_not_search_the_budget(audit, attack):
+    report = audit(LINEAR, DATA, attacks=[attack])
+    assert "coverage" in failed(report) and not report.conclusive
 
 
 def test_a_judge_that_never_fires(audit):

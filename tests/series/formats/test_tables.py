@@ -198,12 +198,3 @@ def test_any_spelling_of_nan_may_be_a_label_beside_empty_cells(parse):
 def test_the_widest_of_many_long_rows_sets_the_length(parse):
     rows = [f"{row % 2}" + "\t0.25" * (501 if row == 151 else 500) + "\n" for row in range(300)]
     assert parse("a.tsv", "".join(rows)).x.shape == (300, 1, 501)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
-@pytest.mark.parametrize("size", range(4, 44, 4))
-def test_blocks_may_end_anywhere_in_the_text(parse, monkeypatch, encoding, size):
-    monkeypatch.setattr("feint.series.formats.text.BLOCK_SIZE", size)
-    records = parse("a.csv", WIDE.replace("ok", "€€€").replace("\n", "\r\n").encode(encoding))
-    assert_array_equal(records.x, X)
-    assert list(records.y) == ["Défaut", "€€€"] * 2

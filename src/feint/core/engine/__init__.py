@@ -4,7 +4,7 @@ from feint.core.engine.devices import device_of, on_device, pick_device, rows_to
 from feint.core.engine.frozen import frozen
 from feint.core.engine.graphs import Replay
 from feint.core.engine.kernels import Kernels, has_bfloat16
-from feint.core.engine.tuning import Tuned, in_batches, tune
+from feint.core.engine.tuning import Tuned, in_batches, survives_backward, tune
 
 __all__ = [
     "Kernels",
@@ -18,5 +18,6 @@ __all__ = [
     "pick_device",
     "rows_to_keep",
     "seeded",
+    "survives_backward",
     "tune",
 ]

@@ -1,5 +1,6 @@
 """Borrowing a model: as deployed while we have it, and as we found it afterwards."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,31 +10,49 @@ from torch import Tensor, nn
 
 @contextmanager
 def frozen(*models: object) -> Iterator[None]:
-    """Evaluation mode with no weight gradients. Anything but a module passes through.
+    """Evaluation mode, true float32 and no weight gradients, also for modules that a function turns out to call.
 
     A module may offer `precomputed()`, a context in which it caches what depends on its weights alone.
     """
-    modules = [module for model in models if isinstance(model, nn.Module) for module in model.modules()]
+    seen: set[nn.Module] = set()
+    thread = threading.get_ident()
     with ExitStack() as undo:
 
-        def borrow(owner: object, name: str, value: object) -> None:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+        def freeze(model: object, *_: object) -> None:
+            if isinstance(model, nn.Module) and model not in seen and threading.get_ident() == thread:
+                modules = [module for module in model.modules() if module not in seen]
+                seen.update(modules)
+                _freeze(modules, undo)
 
-        for module in modules:
-            borrow(module, "training", False)  # not .eval(): some models override train()
-            if isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda:
-                borrow(module, "training", True)  # cuDNN has no backward pass otherwise
-                borrow(module, "dropout", 0.0)
-            for weight in module.parameters(recurse=False):
-                if weight.requires_grad and not weight.is_inference():
-                    borrow(weight, "requires_grad", False)
-            for name, buffer in module.named_buffers(recurse=False):
-                undo.callback(_restore, module, name, buffer, buffer.clone())
-        for module in modules:
-            if callable(hook := getattr(module, "precomputed", None)):
-                undo.enter_context(hook())
+        for model in models:
+            freeze(getattr(model, "__self__", model))
+        undo.callback(nn.modules.module.register_module_forward_pre_hook(freeze).remove)
+        if torch.cuda.is_initialized():
+            _borrow(torch.backends.cudnn, "allow_tf32", False, undo)
+            _borrow(torch.backends.cudnn, "deterministic", True, undo)
         yield
+
+
+def _freeze(modules: list[nn.Module], undo: ExitStack) -> None:
+    for module in modules:
+        if isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda:
+            _borrow(module, "training", True, undo)  # cuDNN has no backward pass otherwise
+            _borrow(module, "dropout", 0.0, undo)
+        elif getattr(module, "training", False):
+            _borrow(module, "training", False, undo)  # not .eval(): some models override train()
+        for weight in module.parameters(recurse=False):
+            if weight.requires_grad and not weight.is_inference():
+                _borrow(weight, "requires_grad", False, undo)
+        for name, buffer in module.named_buffers(recurse=False):
+            undo.callback(_restore, module, name, buffer, buffer.clone())
+    for module in modules:
+        if callable(hook := getattr(module, "precomputed", None)):
+            undo.enter_context(hook())
+
+
+def _borrow(owner: object, name: str, value: object, undo: ExitStack) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 def _restore(module: nn.Module, name: str, buffer: Tensor, saved: Tensor) -> None:

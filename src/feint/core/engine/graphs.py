@@ -46,7 +46,7 @@ class Replay:
                 with torch.cuda.graph(graph, stream=side):
                     for name, values in self.advance(state).items():
                         state[name].copy_(values)
-        except RuntimeError:
+        except Exception:  # a user's model may wrap the error in its own
             return None
         finally:
             torch.cuda.current_stream().wait_stream(side)

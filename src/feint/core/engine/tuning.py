@@ -9,6 +9,7 @@ from torch import Tensor
 
 from feint.core.engine.folding import find_folds
 from feint.core.engine.kernels import Kernels, has_bfloat16
+from feint.core.errors import FeintError
 from feint.core.norms import dot, size, unit
 from feint.core.step import gradient
 
@@ -57,13 +58,23 @@ def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False)
             fast = partial(kernels.run, forward)
             try:
                 fast_output, fast_slope, _ = _measure(fast, x)
-            except (RuntimeError, TypeError):  # such as a .view() of a channels-last tensor
+            except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
                 continue
             error = float((fast_output - output).abs().max())
             agreement = float(torch.where(size(slope, "linf") > 0, dot(unit(slope), unit(fast_slope)), 1).mean())
             if error <= scale * (0.03 if kernels.half else 1e-4) and agreement >= (0.97 if kernels.half else 0.999):
                 return Tuned(fast, max(error, 1e-6 * scale), footprint, kernels.half)
     return Tuned(forward, 1e-6 * scale, footprint)
+
+
+def survives_backward(forward: Forward, x: Tensor) -> bool:
+    """False for a function that, say, goes through NumPy or overwrites what its backward pass needs."""
+    try:
+        with torch.enable_grad():
+            gradient(forward(x := x.detach().clone().requires_grad_()), x)
+    except (RuntimeError, FeintError):
+        return False
+    return True
 
 
 def in_batches(forward: Forward, x: Tensor, batch_size: int) -> Tensor:

@@ -123,8 +123,7 @@ class _Run:
                 for batch in rows.split(self.lead.batch_size or job.model.batch_size(self.x.device, *job.guides)):
                     share = len(batch) / len(rows)
                     found = self.lead.search(replace(job, state=self._state(batch), tick=_scaled(tick, share)))
-                    adversarial[batch] = self._enforce(found.change, batch)
-                    logits[batch] = in_batches(self.model.logits, adversarial[batch], self.scoring)
+                    adversarial[batch], logits[batch] = self._scored(found.change, batch)
                     for name, values in found.notes.items():
                         notes.setdefault(name, values.new_zeros(len(logits), *values.shape[1:]))[batch] = values
             # Half precision never has the last word on a near miss.
@@ -162,11 +161,29 @@ class _Run:
         state = {name: column.float()[which] for name, column in columns.items()}
         return {**state, "x": self.x[series].float(), "y": self.aim[series], "label": self.y[series]}
 
+    def _scored(self, change: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """The allowed series, and what the plain model says of them.
+
+        A smallest change lies on the boundary, where a quantised model may answer otherwise in another batch. So one
+        that falls short is stretched a little.
+        """
+        adversarial = self._enforce(change, batch)
+        logits = in_batches(self.model.logits, adversarial, self.scoring)
+        for stretch in (1.02, 1.1, 1.3) if self.lead.minimises else ():
+            short = ~self._won(logits, self.aim[batch % len(self.x)]) & change.flatten(1).any(1)
+            if short.any():
+                adversarial[short] = self._enforce(stretch * change[short], batch[short])
+                logits[short] = in_batches(self.model.logits, adversarial[short], self.scoring)
+        return adversarial, logits
+
     def _enforce(self, change: Tensor, batch: Tensor) -> Tensor:
         budget = self.budgets[0]
         if budget.eps is not None:
             budget = replace(budget, eps=torch.stack([_eps(b)["eps"] for b in self.budgets])[batch // len(self.x)])
-        return budget.apply(change, self.x[batch % len(self.x)])
+        x = self.x[batch % len(self.x)]
+        if x.dtype != change.dtype:  # land on the float32 values that the search saw
+            change = torch.where(change == 0, 0, x.float() + change - x)
+        return budget.apply(change, x)
 
     def _result(self, adversarial: Tensor, logits: Tensor, notes: State) -> Result:
         won = self._won(logits, self.aim)

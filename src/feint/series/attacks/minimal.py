@@ -45,24 +45,26 @@ class Smallest(Attack):
 class Minimal(Smallest):
     """Tightens a ball around each series while climbing inside it, after FMN (Pintor et al. 2021).
 
-    It runs `steps` steps against each of the `rivals` classes that look nearest, and then once more, from a random
-    point, against the one that was.
+    It runs `steps` steps against each of the `rivals` classes that look nearest, and then `restarts` times, from
+    random points, against the one that was.
     """
 
-    steps: int = 30
+    steps: int = 33
     rivals: int = 3
+    restarts: int = 2
 
     def search(self, job: Job) -> Found:
         step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm))
         rivals, reach = self._nearest_rivals(job), 0.02 * self.typical(job)
 
         def against(rival: Tensor, **start: Tensor) -> Found:
-            found = job.search(step, self.steps, 1 / (len(rivals) + 1), rival=rival, reach=reach, **start)
+            found = job.search(step, self.steps, 1 / (len(rivals) + self.restarts), rival=rival, reach=reach, **start)
             return Found(found.change, found.merit, {"rival": rival})
 
         found = reduce(best_of, map(against, rivals))
-        start = limit(job.noise(), 1.0, self.norm) * size(found.change / job.state["unit"], self.norm)
-        found = best_of(found, against(found.notes["rival"], z=job.plain.project(start, job.state)))
+        for restart in range(self.restarts):
+            start = limit(job.noise(restart), 1.0, self.norm) * size(found.change / job.state["unit"], self.norm)
+            found = best_of(found, against(found.notes["rival"], z=job.plain.project(start, job.state)))
         change, won = to_boundary(job.ask, found.change, stride=1.01)
         return Found(change, self.merit(job, change, won))
 

@@ -71,24 +71,29 @@ class Natural(_Natural):
 
     steps: int = 40
 
-    @cached_property
-    def variations(self) -> tuple[Variation, ...]:
-        rows = self.reference.sample(256, torch.Generator().manual_seed(self.seed))
-        series = self.yardstick.standardised(self.reference.x[rows])
-        return self.spaces or (StepGains(16), StepGains(6, order=2), Masked(0.15), Covariance.of(series, 0.25))
-
     def search(self, job: Job) -> Found:
         x, state = self.prepare(job)
-        return reduce(best_of, (self._search(job, kind, state | kind.start(x)) for kind in self.variations))
+        spaces = self.spaces or (
+            StepGains(16),
+            StepGains(6, order=2),
+            Masked(0.15),
+            Covariance(self._axes.to(x.device)),
+        )
+        return reduce(best_of, (self._search(job, kind, state | kind.start(x), 1 / len(spaces)) for kind in spaces))
 
-    def _search(self, job: Job, variation: Variation, state: State) -> Found:
+    @cached_property
+    def _axes(self) -> Tensor:
+        rows = self.reference.sample(256, torch.Generator().manual_seed(self.seed))
+        return Covariance.of(self.yardstick.standardised(self.reference.x[rows]), 0.25).axes
+
+    def _search(self, job: Job, variation: Variation, state: State, share: float) -> Found:
         space, state = _Space(job, variation), job.state | state
         # Spaces differ in how much change a unit of z makes, so measure it along the way that the search sets out.
         z = state["z"].clone().requires_grad_()
         heading = unit(gradient(job.loss(job.logits(space(z, state), state), state), z))
         reach = 0.1 * state["gap"] / size(variation(heading, state)).flatten().clamp_min(1e-3)
         step = Step(space, partial(self._objective, job), Nearest(), follow)
-        return job.search(step, self.steps, 1 / len(self.variations), reach=reach, **state)
+        return job.search(step, self.steps, share, reach=reach, **state)
 
     def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
         lead, excesses = job.lead(job.logits(change, state), state), job.excesses(change, state)

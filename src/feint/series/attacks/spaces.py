@@ -69,7 +69,7 @@ class Covariance(Variation):
         return {"z": x.new_zeros(len(x), 1, len(self.axes))}
 
     def __call__(self, z: Tensor, state: State) -> Tensor:
-        return (z @ self.axes.to(z.device).flatten(1)).view(len(z), *self.axes.shape[1:])
+        return (z @ self.axes.flatten(1)).view(len(z), *self.axes.shape[1:])
 
 
 class StepGains(Smooth):

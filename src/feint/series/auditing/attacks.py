@@ -56,7 +56,7 @@ ATTACKS: dict[str, Callable[[Case, Monitoring], Attack]] = {
     "pgd": lambda case, _: PGD(
         steps=case.effort.scaled(40) * (case.effort.restarts + 1), restarts=case.effort.restarts, **case.settings()
     ),
-    "minimal": lambda case, _: Minimal(steps=case.effort.scaled(40), **unbounded(case)),
+    "minimal": lambda case, _: Minimal(restarts=case.effort.scaled(2), **unbounded(case)),
     "natural": lambda case, monitoring: Natural(steps=case.effort.scaled(40), **_stealthy(case, monitoring)),
     "natural-blackbox": lambda case, monitoring: NaturalBlackbox(
         queries=case.effort.scaled(2000), **_stealthy(case, monitoring)

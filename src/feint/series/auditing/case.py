@@ -65,16 +65,37 @@ class Case:
         return self.yardstick.gap(self.test.x, self.test.y)
 
     @cached_property
+    def at_stake(self) -> Tensor:
+        """The test series that an attack could win: correct, and not of the target class already."""
+        if self.target is None:
+            return self.correct
+        return self.correct & (self.test.y != torch.tensor(self.target)).reshape(len(self.test), -1).any(1)
+
+    @cached_property
     def blind(self) -> Tensor:
-        """The test series for which the model's gradient is missing, zero or not finite."""
+        """The test series whose gradient is missing, zero or not finite where an attacker may act.
+
+        A model may also hide a single channel, by rounding it, say: then none has a gradient there, yet it matters.
+        """
         with frozen(self.classifier.model):
             rows = tune(self.classifier.logits, self.test.x[:2].to(self.device), plain=True).batch_size(self.device)
-            return torch.cat([self._blind(self.test[start : start + rows]) for start in range(0, len(self.test), rows)])
+            peaks = torch.cat(
+                [self._peaks(self.test[start : start + rows]) for start in range(0, len(self.test), rows)]
+            )
+        blind = ~peaks.isfinite().all(1) | (peaks == 0).all(1)
+        silent = (peaks == 0).all(0)[:, None] & self.budget.free(self.test.x)
+        if silent.any():
+            noise = torch.randn(silent.shape, generator=torch.Generator().manual_seed(self.seed)) * self.yardstick.std
+            moved = logits_of(self.classifier, self.budget.apply(noise * silent, self.test.x), self.device)
+            blind |= ~moved.isclose(self.logits).all(1)
+        return blind & self.budget.free(self.test.x).flatten(1).any(1)
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """What every attack of this audit is given."""
         shared = {field.name: getattr(self.limits, field.name) for field in fields(Limits)}
         shared |= {"target": self.target, "seed": self.seed, "device": self.device}
+        if not self.eps.all():  # a channel with no budget is closed to attacks without one too
+            shared["mask"] = self.eps > 0 if self.budget.mask is None else self.budget.mask & (self.eps > 0)
         return {name: value for name, value in shared.items() if name not in left_out}
 
     def attacked(self, attack: Attack, series: Split) -> Result:
@@ -88,9 +109,9 @@ class Case:
     def some(self, series: Split, count: int) -> Split:
         return series[series.sample(count, torch.Generator().manual_seed(self.seed))]
 
-    def _blind(self, series: Split) -> Tensor:
+    def _peaks(self, series: Split) -> Tensor:
+        """(N, C): the largest gradient among the values that may change."""
         x = series.x.to(self.device, copy=True).requires_grad_()
         loss = self.classifier.loss(self.classifier.logits(x), series.y.to(self.device)).sum()
         slope = torch.autograd.grad(loss, x, materialize_grads=True)[0] if loss.requires_grad else torch.zeros_like(x)
-        slope = torch.where(series.x == series.x, slope.cpu(), 0).flatten(1)
-        return ~slope.isfinite().all(1) | (slope == 0).all(1)
+        return torch.where(self.budget.free(series.x), slope.cpu(), 0).abs().amax(2)

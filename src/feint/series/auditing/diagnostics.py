@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from feint.series.attacks.base import Attack
 from feint.series.attacks.gradient import IFGSM, PGD
 from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.queries import Boundary
@@ -56,7 +57,7 @@ def determinism(case: Case) -> Diagnostic:
 
 
 def gradients(case: Case, trials: Trials) -> Diagnostic:
-    blind = case.blind & case.correct
+    blind = case.blind & case.at_stake
     if not blind.any():
         return Diagnostic("gradients", True, "The model gives a usable gradient for every series that it gets right.")
     held = int((blind & _held(case, trials)).sum())
@@ -69,9 +70,18 @@ def gradients(case: Case, trials: Trials) -> Diagnostic:
     )
 
 
-def coverage(trials: Trials) -> Diagnostic:
-    attacks = [trial.attack for trial in trials.values()]
-    if any(isinstance(a, Minimal | Boundary) or (isinstance(a, PGD) and not a.conceal) for a in attacks):
+def coverage(case: Case, trials: Trials) -> Diagnostic:
+    def searches_the_budget(attack: Attack) -> bool:
+        plain = isinstance(attack, Minimal | Boundary) or (isinstance(attack, PGD) and not attack.conceal)
+        own, x = attack.budget(case.test.x), case.test.x
+        wide = (
+            own.eps is None or torch.allclose(own.eps, case.eps) or (attack.minimises and (own.eps >= case.eps).all())
+        )
+        free = attack.norm == case.limits.norm and not (case.budget.free(x) & ~own.free(x)).any()
+        alike = all(getattr(attack, name) is case.settings()[name] for name in ("bounds", "quantum", "target"))
+        return bool(plain and wide and free and alike)
+
+    if any(searches_the_budget(trial.attack) for trial in trials.values()):
         return Diagnostic("coverage", True, "At least one attack did its utmost inside the budget.")
     message = "No attack did its utmost inside the budget, so robust accuracy is overstated. Add pgd or minimal."
     return Diagnostic("coverage", False, message)
@@ -92,7 +102,7 @@ def convergence(case: Case, trials: Trials) -> Diagnostic:
 def blackbox(case: Case, trials: Trials) -> Diagnostic:
     """Attacks without gradients shouldn't win where those with gradients lost. A short one tries the closest calls."""
     white = smallest((trial for trial in trials.values() if trial.attack.gradients), case)
-    held = (white > INSIDE) & ~case.blind
+    held = (white > INSIDE) & case.at_stake & ~case.blind
     beaten = held & (smallest(trials.values(), case) <= INSIDE)
     rows = held.nonzero()[:, 0]
     rows = rows[case.classifier.margin(case.logits, case.test.y)[rows].argsort()[: case.effort.scaled(16)]]
@@ -111,7 +121,11 @@ def unbounded_attack(case: Case, trials: Trials) -> Diagnostic:
         return Diagnostic("unbounded", True, "Not checked: under a mask, bounds or a target, some series can't be won.")
     unbeaten = case.test[smallest(trials.values(), case).isinf()]
     if len(unbeaten) and not any(isinstance(trial.attack, Minimal | Boundary) for trial in trials.values()):
-        unbeaten = unbeaten[~case.attacked(Minimal(**unbounded(case)), unbeaten).fooled]
+        spent = case.spent(case.attacked(Minimal(**unbounded(case)), unbeaten), unbeaten)
+        if (missed := int((spent <= INSIDE).sum())) > 0.03 * len(case.test):
+            message = f"A search with no budget found changes inside it for {missed} series that held. Add minimal."
+            return Diagnostic("unbounded", False, message)
+        unbeaten = unbeaten[spent.isinf()]
     passed = len(unbeaten) <= 0.05 * case.correct.sum()
     advice = "" if passed else " The attacks are getting stuck, so the model may be weaker than it looks."
     return Diagnostic("unbounded", bool(passed), f"With no budget, attacks failed on {len(unbeaten)} series.{advice}")
@@ -151,4 +165,4 @@ def discriminators(monitoring: Monitoring) -> Diagnostic:
 
 
 def _held(case: Case, trials: Trials) -> Tensor:
-    return smallest(trials.values(), case) > INSIDE
+    return smallest(trials.values(), case).gt(INSIDE) & case.at_stake

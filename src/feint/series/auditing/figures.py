@@ -35,8 +35,8 @@ def curve(findings: Findings, figure: "Figure") -> None:
 
 def shown(findings: Findings, count: int) -> dict[str, Trial]:
     """The attacks that won anything, up to `count`, in the order that they ran."""
-    correct = findings.case.correct
-    won = [(name, trial) for name, trial in findings.trials.items() if (trial.result.fooled & correct).any()]
+    at_stake = findings.case.at_stake
+    won = [(name, trial) for name, trial in findings.trials.items() if (trial.result.fooled & at_stake).any()]
     return dict([(name, trial) for name, trial in won if name != CONTROL][:count])
 
 
@@ -44,7 +44,7 @@ def examples(findings: Findings, figure: "Figure") -> None:
     """For each attack, the win of median size, on the channel that changed most."""
     case, trials = findings.case, shown(findings, MOST_EXAMPLES)
     for axes, (name, trial) in zip(figure.subplots(len(trials), squeeze=False)[:, 0], trials.items(), strict=True):
-        wins = (trial.result.fooled & case.correct).nonzero()[:, 0]
+        wins = (trial.result.fooled & case.at_stake).nonzero()[:, 0]
         row = int(wins[trial.relative[wins].argsort()[len(wins) // 2]])
         clean, attacked = case.test.x[row], trial.result.adversarial[row]
         channel = int(((attacked - clean) / case.yardstick.std).nan_to_num().norm(dim=1).argmax())
@@ -59,11 +59,11 @@ def examples(findings: Findings, figure: "Figure") -> None:
 
 def monitors(findings: Findings, figure: "Figure") -> None:
     left, right = figure.subplots(1, 2)
-    correct, sizes = findings.case.correct, torch.linspace(0, 1.5, 151)
+    at_stake, sizes = findings.case.at_stake, torch.linspace(0, 1.5, 151)
     for name, trial in shown(findings, MOST_LINES).items():
-        evasion = (trial.unnoticed & (trial.relative <= sizes[:, None]))[:, correct].float().mean(1)
+        evasion = (trial.unnoticed & (trial.relative <= sizes[:, None]))[:, at_stake].float().mean(1)
         left.plot(sizes.numpy(), evasion.numpy(), label=f" {plain(name)}")
-        right.plot(*(side.numpy() for side in roc(findings.suspicion, trial.suspicion[trial.result.fooled & correct])))
+        right.plot(*(side.numpy() for side in roc(findings.suspicion, trial.suspicion[trial.result.fooled & at_stake])))
     if (asked := findings.questions) and len(asked.clean):
         refit = (side.numpy() for side in roc(asked.clean, asked.attacked))
         right.plot(*refit, color="black", linestyle="--", label=f" {asked.attack}, refitted monitor")

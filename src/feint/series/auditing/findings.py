@@ -47,14 +47,14 @@ class Findings:
         if not case.test.members.any(1).all():
             classes[UNLABELLED] = ~case.test.members.any(1)
         eps = case.limits.eps
-        sizes = self.smallest[self.smallest.isfinite() & case.correct].sort().values
+        sizes = self.smallest[self.smallest.isfinite() & case.at_stake].sort().values
         sizes = sizes[torch.linspace(0, len(sizes) - 1, min(len(sizes), 200)).round().long()].unique()
         return {
             **_accuracies(case.correct, robust),
             "clean_f1": f1(case.test.y, case.classifier.predict(case.logits), len(case.test.classes)),
             "classes": {name: _accuracies(case.correct[rows], robust[rows]) for name, rows in classes.items()},
             "budget": {"norm": case.limits.norm, "eps": eps},
-            "median_size": median(self.smallest[case.correct]),
+            "median_size": median(self.smallest[case.at_stake]),
             "curve": [[size, share(self.smallest > size)] for size in (0.0, *sizes.tolist())],
             "conclusive": not any(not check.passed and check.decisive for check in self.diagnostics),
             "diagnostics": [asdict(check) for check in self.diagnostics],
@@ -66,21 +66,21 @@ class Findings:
     def _attack(self, name: str, trial: Trial) -> dict[str, Any]:
         case, result = self.case, trial.result
         family = name.partition("+")[0] if name.partition("+")[0] in self.monitoring.curricula else "ifgsm"
-        discriminator, won = self.monitoring.discriminator(family), result.fooled & case.correct
+        discriminator, won = self.monitoring.discriminator(family), result.fooled & case.at_stake
         alarms = discriminator.alarm(case.test.x), discriminator.alarm(result.adversarial)
         queries = result.notes.get("queries")
         return {
-            "success": share(result.fooled[case.correct]),
-            "success_in_budget": share(trial.spent[case.correct] <= INSIDE),
+            "success": share(result.fooled[case.at_stake]),
+            "success_in_budget": share(trial.spent[case.at_stake] <= INSIDE),
             "size": median(result.size[won]),
             "norm": trial.attack.norm,
             "relative_size": median(trial.relative[won]),
-            "evasion": share(trial.evades[case.correct]),
+            "evasion": share(trial.evades[case.at_stake]),
             "detected": share(trial.suspicion[won] > 0),
             "auc": auc(self.suspicion, trial.suspicion[won]),
             **asdict(paper_scores(case.test.y, result.predicted, len(case.test.classes), *alarms)),
             "discriminator": family,
-            "queries": None if queries is None else median(queries[case.correct].float()),
+            "queries": None if queries is None else median(queries[case.at_stake].float()),
             "seconds": trial.seconds,
             "settings": _settings(trial.attack),
         }
@@ -94,7 +94,7 @@ class Findings:
                 family: {"passed": result.passed, "rounds": result.rounds, "accuracy": result.accuracy}
                 for family, result in self.monitoring.curricula.items()
             },
-            "informed": asked and {"attack": asked.attack, "evasion": share(asked.evades[self.case.correct])},
+            "informed": asked and {"attack": asked.attack, "evasion": share(asked.evades[self.case.at_stake])},
             "refit": asked and {"attack": asked.attack, "auc": auc(asked.clean, asked.attacked)},
         }
 
@@ -125,7 +125,7 @@ def investigate(case: Case, monitoring: Monitoring, attacks: Mapping[str, Attack
     attempt(*attacks)
     with task("Checking the gradients against a search without them"):
         blackbox = diagnostics.blackbox(case, trials)
-    if (case.blind & case.correct).any() or not (blackbox.passed or chosen):
+    if (case.blind & case.at_stake).any() or not (blackbox.passed or chosen):
         attempt(*WITHOUT_GRADIENTS[: 1 if chosen else None])
     attempt(CONTROL)
     with task("Checking the judges"):
@@ -134,7 +134,7 @@ def investigate(case: Case, monitoring: Monitoring, attacks: Mapping[str, Attack
         diagnostics.accuracy(case),
         diagnostics.gradients(case, trials),
         diagnostics.determinism(case),
-        diagnostics.coverage(trials),
+        diagnostics.coverage(case, trials),
         diagnostics.convergence(case, trials),
         blackbox,
         diagnostics.unbounded_attack(case, trials),

@@ -37,7 +37,7 @@ def ask(name: str, trial: Trial, case: Case, monitoring: Monitoring) -> Question
 def _refit(trial: Trial, case: Case) -> tuple[Tensor, Tensor]:
     """The monitor learns from the attack's output on training series, so that no test series is fitted on."""
     with task("Refitting a monitor on the attack"):
-        known, won = case.some(case.known, REFIT_SERIES), trial.result.fooled & case.correct
+        known, won = case.some(case.known, REFIT_SERIES), trial.result.fooled & case.at_stake
         result = case.attacked(trial.attack, known)
         changed = result.fooled & (result.size > 0)
         if changed.sum() < 8 or not won.any():

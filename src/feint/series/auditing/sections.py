@@ -44,7 +44,8 @@ def _attacks(figures: Figures) -> Table:
     return Table(
         ["Attack", "Success", "Relative size", "Size", "In budget", "Evasion", "Seconds"],
         rows,
-        "Shares are of the series that the model gets right. Success counts changes of any size, and In budget only "
+        "Shares are of the series that the model gets right, less any of the target class. "
+        "Success counts changes of any size, and In budget only "
         "those inside the budget. Evasion counts those with a relative size of at most 0.5 that set off no alarm. "
         "Sizes are medians over the successes, in the series' own units.",
     )

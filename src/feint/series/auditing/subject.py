@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from feint.core.engine import frozen
+from feint.core.engine import device_of, frozen, on_device, pick_device
 from feint.core.errors import FeintError, choose, require
 from feint.core.importing import call_named, names_function
 from feint.core.store import restore
 from feint.series.classifier import Classifier
 from feint.series.evaluation import logits_of
 from feint.series.formats.records import name_of
-from feint.series.models import MODELS
+from feint.series.models import MODELS, Network
 from feint.series.monitors.base import Monitor
 from feint.series.recipes import build
 from feint.series.split import Split
@@ -38,7 +38,27 @@ def open_model(source: Any) -> Any:
     return model
 
 
-def matched(classifier: Classifier, known: Split, device: torch.device) -> Classifier:
+def name_for(source: Any, classifier: Classifier) -> str:
+    if isinstance(source, str | Path):
+        return str(source)
+    return classifier.model.name if isinstance(classifier.model, Network) else type(classifier.model).__name__
+
+
+def placed(
+    model: Any, rule: dict[str, Any], known: Split, device: str | torch.device | None
+) -> tuple[Classifier, torch.device]:
+    """The adapter and its device. Unless a device was asked for, a model that won't run on the best one stays put."""
+    classifier = replace(Classifier.of(model), **{key: value for key, value in rule.items() if value is not None})
+    best, own = pick_device(device), device_of(classifier.model, torch.device("cpu"))
+    try:
+        return _matched(replace(classifier, model=on_device(classifier.model, best)), known, best), best
+    except (FeintError, RuntimeError):
+        if device is not None or best == own:
+            raise
+        return _matched(classifier, known, own), own
+
+
+def _matched(classifier: Classifier, known: Split, device: torch.device) -> Classifier:
     """The classifier with an output for each class, in the data's order, or an error. `known` are training series."""
     classes = known.classes
     declared = getattr(classifier.model, "classes_", getattr(classifier.model, "recipe", {}).get("classes"))

@@ -41,8 +41,12 @@ def verdict(figures: Figures, target: str | None) -> str:
         opening = "The model is easily fooled"
     elif scored[worst] < 0.5 * figures["classes"][worst]["clean_accuracy"]:
         opening = "One class is easily hidden from the model"
+    elif robust < 0.9 * clean:
+        opening = "The model can be fooled"
+    elif min(row["robust_interval"][0] for row in figures["classes"].values()) < 0.5:
+        opening = "The model largely holds, but some class has too few test series to be sure"
     else:
-        opening = "The model can be fooled" if robust < 0.9 * clean else "The model largely holds"
+        opening = "The model largely holds"
     return f"{opening}: {finding}; the worst class, “{worst}”, keeps {percent(scored[worst])}."
 
 
@@ -71,7 +75,7 @@ def gate(figures: Figures, fail_under: float) -> Figures:
         if not row["series"]:
             failures.append(f"“{name}” has no test series")
         elif row["robust_accuracy"] < fail_under:
-            failures.append(f"“{name}” has a robust accuracy of {row['robust_accuracy']:.3g}")
+            failures.append(f"“{name}” has a robust accuracy of {row['robust_accuracy']:.3g} on {row['series']} series")
     return {"fail_under": fail_under, "passed": not failures, "failures": failures}
 
 
@@ -84,6 +88,8 @@ def _monitors(figures: Figures) -> str:
     opening = "A monitor wouldn't help much" if evasion >= 0.5 else "A monitor would help only in part"
     if evasion < 0.1:
         opening = "A monitor would help against these attacks"
+    if monitors["caught"]["together"] < 0.9:
+        opening = "These monitors miss even crude attacks"
     text = (
         f"{opening}: on {percent(evasion)} of the series that the model gets right, {name} fools it with a small "
         f"change and sets off no alarm in monitors that it never saw (false alarms: "

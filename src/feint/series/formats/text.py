@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import BinaryIO
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.limits import LimitError
@@ -14,7 +11,6 @@ from feint.series.formats.records import Origin, Records
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the first that fits is taken
 PREVIEW_BYTES = 2**21
-BLOCK_SIZE = 2**18  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -47,37 +43,23 @@ def text_reader(parse: Callable[[Text, Options], Records]) -> Callable[[Path, Op
             with path.open("rb") as file:
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
             try:  # the start of a large file usually shows whether it is past a limit
-                parse(_decode(path, BytesIO(preview)), options)
+                parse(_decode(path, preview), options)
             except LimitError as error:
                 raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
                 pass  # may be due to the cut, so the whole file decides
-        with path.open("rb") as file:
-            return [parse(_decode(path, file), options)]
+        return [parse(_decode(path, path.read_bytes()), options)]
 
     return read
 
 
-def _decode(path: Path, file: BinaryIO) -> Text:
-    lines = [""]
-    try:
-        with TextIOWrapper(file, _encoding(file)) as text:
-            while block := text.read(BLOCK_SIZE) + text.readline():
-                if "\0" in block:
-                    raise UnicodeError
-                lines[-1:] = block.split("\n")
-    except UnicodeError:
-        raise FeintError(f"{path}: this isn't text that feint can read. Save it as UTF-8.") from None
-    return Text(Origin(str(path), range(1, len(lines) + 1)), lines)
-
-
-def _encoding(file: BinaryIO) -> str:
-    """The first encoding that fits, or UTF-8 if none does. Blocks of ASCII fit them all, and are left out."""
+def _decode(path: Path, raw: bytes) -> Text:
     from charset_normalizer import from_bytes
 
-    raw = b"".join(block for block in iter(partial(file.read, BLOCK_SIZE), b"") if not block.isascii())
-    file.seek(0)
     # The library scores prose, and its scores mean nothing for columns of numbers.
     matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    encoding = min((match.encoding for match in matches), key=ENCODINGS.index, default="utf_8")
-    return "utf_8_sig" if encoding == "utf_8" else encoding
+    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    text = "" if match is None else str(match)
+    require(match is not None and "\0" not in text, f"{path}: this isn't text that feint can read. Save it as UTF-8.")
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+    return Text(Origin(str(path), range(1, len(lines) + 1)), lines)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from feint.core.engine import Kernels, device_of, frozen, in_batches
+from feint.core.engine import device_of, frozen, in_batches
 from feint.core.errors import require
 from feint.core.store import Recipe
 from feint.series.tensors import as_series
@@ -45,7 +45,7 @@ class Monitor(nn.Module, ABC):
         x = as_series(x).float()
         device, rows = device_of(self, x.device), max(1, (1 << 15) // (x.shape[2] * math.isqrt(x.shape[1])))
         with frozen(self):
-            scores = in_batches(lambda batch: Kernels().run(self, batch.to(device)).to(x.device), x, rows)
+            scores = in_batches(lambda batch: self(batch.to(device)).to(x.device), x, rows)
         return scores.nan_to_num(torch.inf)
 
     def alarm(self, x: Any) -> Tensor:

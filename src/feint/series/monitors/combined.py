@@ -7,8 +7,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from feint.core.engine import frozen, survives_backward
 from feint.core.errors import FeintError, require
-from feint.series.monitors.base import Monitor
+from feint.series.monitors.base import FALSE_ALARMS, Monitor
+from feint.series.tensors import as_series
 
 
 class _Combined(Monitor):
@@ -70,7 +72,13 @@ class Custom(Monitor):
 
     def __init__(self, scorer: Any) -> None:
         super().__init__()
-        self.scorer = scorer
+        self.scorer, self.differentiable = scorer, True
+
+    def calibrate(self, clean: Any, false_alarms: float = FALSE_ALARMS) -> Self:
+        super().calibrate(clean, false_alarms)
+        with frozen(self):
+            self.differentiable = survives_backward(self, as_series(clean[:2]).float())
+        return self
 
     def forward(self, x: Tensor) -> Tensor:
         passed = f"feint passed the monitor float32 {tuple(x.shape)} (series, channels, steps)"
@@ -79,7 +87,7 @@ class Custom(Monitor):
                 given = x.flatten(1) if hasattr(self.scorer, "n_features_in_") else x
                 raw = self.scorer.predict_proba(given.detach().cpu().numpy())
             else:
-                raw = self.scorer(x.clone())
+                raw = self.scorer(x.clone() if self.differentiable else x.detach().clone())
             scores = torch.as_tensor(raw, device=x.device).float().reshape(len(x), -1)
         except Exception as error:  # the user's code may raise anything
             raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error
