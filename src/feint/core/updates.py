@@ -56,18 +56,21 @@ class Adam:
 class Tighten:
     """Climbs the first term inside a ball, while Newton's method seeks the radius at which that term is zero.
 
-    The radius at most doubles in a step (plus the state's `reach`), since a saturated model's slope promises
-    absurd distances. Each miss in a row overshoots further, which crosses plateaus, bounds and quanta.
+    Until the term has been above zero, z grows gently, by the state's `reach` and a fifth: a saturated model's slope
+    promises absurd distances. After that it takes wide strides around a ball little larger than the `smallest` that
+    won. Each miss in a row overshoots further, which crosses plateaus, bounds and quanta.
     """
 
     norm: Norm
+    rate: float
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
         height, radius = each(outcome.terms[0], z), size(z, self.norm)
         heading = steepest(direction, self.norm)
-        newton = -height / dot(direction, heading).clamp_min(TINY)
         state["misses"] = torch.where(height > 0, 0, state.get("misses", 0) + torch.ones_like(radius))
+        state["smallest"] = torch.where(height > 0, radius.minimum(state["smallest"]), state["smallest"])
+        newton = -height / dot(direction, heading).clamp_min(TINY)
         overshoot = radius * (1e-4 * state["misses"].exp2()).clamp_max(0.1)
-        growth = (newton + overshoot).clamp(-radius / 4, radius + each(state["reach"], z))
-        stride = growth.clamp_min(0) + radius * cosine(state, 1, 0.01)
-        return limit(z + stride * heading, radius + growth, self.norm)
+        growth = (newton + overshoot).clamp(-radius / 4, radius / 5 + each(state["reach"], z))
+        stride = growth.clamp_min(0) + radius * cosine(state, self.rate, 0.005) * state["smallest"].isfinite()
+        return limit(z + stride * heading, (radius + growth).minimum(1.05 * state["smallest"]), self.norm)

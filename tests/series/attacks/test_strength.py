@@ -42,6 +42,14 @@ def test_a_win_at_the_boundary_survives_a_large_offset(offset, dtype, make, norm
     assert make(norm=norm)(model, X.to(dtype) + offset, Y).fooled.all()
 
 
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_minimal_does_not_leap_over_a_band_of_the_other_class(norm):
+    """The slope where it starts promises a boundary millions away, and past the band the class is right again."""
+    model = toys.Wrapped(LINEAR, lambda inner, x: 6 * torch.exp(-(((x - X[0]).mean((1, 2)) - 4) ** 2)) - 3)
+    size = series.Minimal(norm=norm)(model, X[:1], torch.zeros(1)).size / (1 if norm == "linf" else 48**0.5)
+    assert size.item() == pytest.approx(4 - 0.6931**0.5, rel=0.01)
+
+
 def test_minimal_gives_zero_where_wrong_already_and_inf_where_it_finds_nothing():
     constant = toys.Wrapped(LINEAR, lambda inner, x: 0 * inner(x) + torch.tensor([2.0, -1.0]))
     result = series.Minimal()(constant, X[:2], Y[:2])

@@ -52,7 +52,11 @@ class Job:
     def lead(self, logits: Tensor, state: State, *, exact: bool = False) -> Tensor:
         """Above zero once the attack has won by more than rounding could undo."""
         margin = self.classifier.margin(logits, state["y"])
-        return (margin if self.targeted else -margin) - (8 * self.exact.error if exact else 2 * self.model.error)
+        return (margin if self.targeted else -margin) - self.slack(exact=exact)
+
+    def slack(self, *, exact: bool) -> float:
+        """Room for the error of the fastest path, or of float32."""
+        return 8 * self.exact.error if exact else max(2 * self.model.error, 8 * self.exact.error)
 
     def ask(self, change: Tensor) -> Tensor:
         """The float32 leads of the nearest allowed changes, (N, C, L) or several such: a query for each."""

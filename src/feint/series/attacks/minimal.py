@@ -1,6 +1,6 @@
 """The smallest change that fools the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from feint.core.boundary import to_boundary
 from feint.core.directions import total
-from feint.core.norms import TINY, dot, limit, size, steepest
+from feint.core.norms import TINY, dot, each, limit, size, steepest
 from feint.core.search import Found, best_of
 from feint.core.step import Outcome, State, Step, gradient
 from feint.core.updates import Tighten
@@ -45,34 +45,44 @@ class Smallest(Attack):
 class Minimal(Smallest):
     """Tightens a ball around each series while climbing inside it, after FMN (Pintor et al. 2021).
 
-    It runs `steps` steps against each of the `rivals` classes that look nearest, and then `restarts` times, from
-    random points, against the one that was.
+    It runs `steps` steps against each of the `rivals` classes that look nearest. Against the one that was, it runs
+    `restarts` more times from random points, and once more from the best, in float32.
     """
 
-    steps: int = 33
+    steps: int = 25
     rivals: int = 3
     restarts: int = 2
 
     def search(self, job: Job) -> Found:
-        step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm))
-        rivals, reach = self._nearest_rivals(job), 0.02 * self.typical(job)
+        rivals, reach, zero = self._nearest_rivals(job), 0.03 * self.typical(job), torch.zeros_like(job.x)
+        share = 1 / (len(rivals) + self.restarts + 1)
 
-        def against(rival: Tensor, **start: Tensor) -> Found:
-            found = job.search(step, self.steps, 1 / (len(rivals) + self.restarts), rival=rival, reach=reach, **start)
+        def run(job: Job, rate: float, rival: Tensor, start: Tensor, smallest: Tensor) -> Found:
+            step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm, rate))
+            z = job.plain.project(start / job.state["unit"], job.state)
+            found = job.search(step, self.steps, share, rival=rival, reach=reach, z=z, smallest=each(smallest, z))
             return Found(found.change, found.merit, {"rival": rival})
 
-        found = reduce(best_of, map(against, rivals))
+        best = reduce(best_of, (run(job, 0.5, rival, zero, reach * torch.inf) for rival in rivals))
         for restart in range(self.restarts):
-            start = limit(job.noise(restart), 1.0, self.norm) * size(found.change / job.state["unit"], self.norm)
-            found = best_of(found, against(found.notes["rival"], z=job.plain.project(start, job.state)))
-        change, won = to_boundary(job.ask, found.change, stride=1.01)
+            part, smallest = (0.5, 1.0)[restart % 2], 1 / best.merit.clamp_min(0)
+            noise = limit(job.noise(restart), 1.0, self.norm) * job.state["unit"] * each(part * smallest, zero)
+            # A series that hasn't been won yet does better to go on from its nearest miss.
+            start = torch.where(each(best.merit > 0, zero), noise, best.change)
+            best = best_of(best, run(job, part, best.notes["rival"], start, smallest))
+        settled = self._settled(job, best)
+        polished = run(replace(job, model=job.exact), 0.3, best.notes["rival"], best.change, -settled.merit)
+        return best_of(settled, self._settled(job, polished))
+
+    def _settled(self, job: Job, found: Found) -> Found:
+        change, won = to_boundary(job.ask, found.change, stride=1.004, tries=7)
         return Found(change, self.merit(job, change, won))
 
     def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
         logits = job.logits(change, state)
-        margins = job.classifier.margins(logits, state["y"])
-        height = margins.amin(1) if job.targeted else -margins.gather(1, state["rival"][:, None])[:, 0]
-        won = (height if job.targeted else -margins.amin(1)) > 0
+        margins, slack = job.classifier.margins(logits, state["y"]), job.slack(exact=True)
+        height = (margins.amin(1) if job.targeted else -margins.gather(1, state["rival"][:, None])[:, 0]) - slack
+        won = job.lead(logits, state, exact=True) > 0
         # Any win beats any miss, and the nearest miss is worth extending.
         merit = torch.where(won, 1 / size(change / state["unit"], self.norm).flatten().clamp_min(TINY), height)
         return Outcome([height], merit)

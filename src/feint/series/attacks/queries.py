@@ -55,7 +55,7 @@ class Transfer(Smallest):
 
     def transferred(self, job: Job) -> list[Tensor]:
         shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Smallest)}
-        attack = replace(Minimal(rivals=1, restarts=0, **shared), device=job.x.device)
+        attack = replace(Minimal(rivals=1, restarts=0, steps=15, **shared), device=job.x.device)
         return [(attack(model, job.x, job.state["label"]).adversarial - job.x).nan_to_num() for model in self.stand_ins]
 
     def walk(self, job: Job, starts: list[Tensor], queries: int) -> Found:
