@@ -1,13 +1,14 @@
 """Time-series classifiers: data, models, attacks, monitors and the audit."""
 
 from feint.core.directions import Harmonic, Hypercone, Orthogonal, Sum
-from feint.series.attacks.base import Attack, Result
+from feint.series.attacks.base import Attack
 from feint.series.attacks.gradient import IFGSM, PGD, Noise
 from feint.series.attacks.job import Job
 from feint.series.attacks.limits import mask
 from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.natural import Natural, NaturalBlackbox
 from feint.series.attacks.queries import Boundary, Transfer
+from feint.series.attacks.run import Result
 from feint.series.attacks.sgm import SGM
 from feint.series.attacks.simba import SimBA
 from feint.series.auditing import audit

@@ -149,6 +149,11 @@ def test_a_grid_gives_what_each_of_its_settings_does():
         torch.testing.assert_close(result.adversarial, attack(LINEAR, X, Y).adversarial)
 
 
+def test_a_grid_refuses_settings_that_it_could_not_honour():
+    with pytest.raises(FeintError, match="differ only"):
+        series.Attack.grid([series.PGD(eps=0.1, steps=5), series.PGD(eps=0.1, steps=9)], LINEAR, X, Y)
+
+
 def test_natural_gets_past_a_monitor_that_catches_pgd(trained):
     model, test, _ = trained
     reference = series.load("GunPoint").train

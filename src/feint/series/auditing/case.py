@@ -10,8 +10,9 @@ from torch import Tensor
 from feint.core.budget import Budget
 from feint.core.engine import frozen, tune
 from feint.core.norms import Norm
-from feint.series.attacks.base import Attack, Result
+from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
+from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
 from feint.series.classifier import Classifier
 from feint.series.evaluation import logits_of

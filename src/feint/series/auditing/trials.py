@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from feint.core.progress import task
-from feint.series.attacks.base import Attack, Result
+from feint.series.attacks.base import Attack
+from feint.series.attacks.run import Result
 from feint.series.auditing.case import Case
 from feint.series.metrics import SMALL
 from feint.series.monitors.base import Monitor
