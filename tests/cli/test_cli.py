@@ -67,6 +67,13 @@ def test_train_then_gate(run):
     assert [run(f"{audit} --eps {eps}")[0] for eps in ("1/100", "1")] == [0, 1]
 
 
+def test_quiet_is_silent_even_when_the_audit_trains(run):
+    assert run("series audit waves.npz --model patchtst --effort quick --attacks pgd --judge outlier --quiet")[::2] == (
+        0,
+        "",
+    )
+
+
 def test_limits_reach_the_attacks(run):
     limits = "--eps 1.5,0.1 --quantum 0.25 --bounds 2,4.5 --only-channels 0 --only-steps 2:20 --target 1"
     assert run(f"series audit waves.npz --model mine.py:load --effort quick --attacks pgd {limits} --out out")[0] == 0

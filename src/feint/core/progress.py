@@ -13,12 +13,12 @@ _DISPLAY: ContextVar[Progress | None] = ContextVar("display", default=None)
 @contextmanager
 def showing(quiet: bool = False) -> Iterator[None]:
     """Shows the tasks begun inside: as bars on a terminal, and as a line each in a log."""
-    if quiet or _DISPLAY.get() is not None:
+    if _DISPLAY.get() is not None:
         yield
         return
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=quiet)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    live = console.is_terminal or console.is_jupyter
+    live = not quiet and (console.is_terminal or console.is_jupyter)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not live) as display:
         token = _DISPLAY.set(display)
         try:

@@ -83,7 +83,9 @@ def test_ifgsm_takes_all_its_steps_along_the_sign():
 
 def test_pgd_is_at_least_as_strong_as_foolbox(trained):
     model, test, peer = trained
-    eps = float(series.Minimal()(model, test.x, test.y).size.median())
+    sizes = series.Minimal()(model, test.x, test.y).size.sort().values[5:15]
+    widest = sizes.diff().argmax()
+    eps = float(sizes[widest : widest + 2].mean())  # not on any series' boundary, where rounding would decide
     theirs = foolbox.attacks.LinfPGD(steps=50, rel_stepsize=0.05, random_start=False)(
         peer, test.x, test.y, epsilons=eps
     )

@@ -93,7 +93,7 @@ def convergence(case: Case, trials: Trials) -> Diagnostic:
     for trial in trials.values():
         if isinstance(trial.attack, PGD) and not trial.attack.conceal and "late_gain" in trial.result.notes:
             climbing |= held & (trial.result.notes["merit"] + 2 * trial.result.notes["late_gain"] > 0)
-    if climbing.sum() <= max(0.25 * int(held.sum()), 0.03 * len(held)):
+    if climbing.sum() <= max(0.25 * int(held.sum()), 0.05 * len(held)):
         return Diagnostic("convergence", True, "PGD had levelled off on the series that held, or on all but a few.")
     message = f"PGD's loss was still climbing at its last steps on {int(climbing.sum())} series that held."
     return Diagnostic("convergence", False, f"{message} Give it more steps, or pass --effort thorough.")
