@@ -167,6 +167,11 @@ def test_swapping_in_a_real_series_of_another_class_is_no_evasion(audit):
     assert swap["success"] == 1 and swap["detected"] < 0.6 and swap["relative_size"] >= 1 and swap["evasion"] == 0
 
 
+def test_a_monitor_gets_no_credit_where_only_large_changes_win(audit):
+    report = audit(LINEAR, DATA, attacks="minimal")
+    assert report.attacks["minimal"]["relative_size"] > 0.5 and "too large to count" in " ".join(report.details)
+
+
 def test_the_judges_have_no_say_in_what_attacks_produce(audit):
     attacks = "natural,natural-blackbox,ifgsm+harmonic"
     first, second = (

@@ -3,6 +3,7 @@
 from typing import Any
 
 from feint.series.auditing.attacks import CONTROL
+from feint.series.metrics import SMALL
 
 Figures = dict[str, Any]
 
@@ -87,7 +88,8 @@ def _monitors(figures: Figures) -> str:
     evasion = attacks[name]["evasion"]
     opening = "A monitor wouldn't help much" if evasion >= 0.5 else "A monitor would help only in part"
     if evasion < 0.1:
-        opening = "A monitor would help against these attacks"
+        small = any(row["relative_size"] is not None and row["relative_size"] <= SMALL for row in attacks.values())
+        opening = "A monitor would help against these attacks" if small else "Most wins are too large to count"
     if monitors["caught"]["together"] < 0.9:
         opening = "These monitors miss even crude attacks"
     text = (
