@@ -19,12 +19,11 @@ def fit(
     *,
     updates: int,
     rate: float,
-    half: bool = True,
     description: str = "Training",
 ) -> None:
     """Lowers `loss(*batch)` with AdamW, warming up and then easing off, and leaves `model` in evaluation mode."""
     device = device_of(model, torch.device("cpu"))
-    kernels = Kernels(half and has_bfloat16(device))
+    kernels = Kernels(has_bfloat16(device))
     weights = list(model.parameters())
     optimiser = torch.optim.AdamW(weights, rate, weight_decay=0.01, fused=True)
     model.train()

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from feint.core.engine import survives_backward
 from feint.core.errors import FeintError, require
 from feint.core.norms import TINY
+from feint.series.tensors import predict_proba
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +124,7 @@ class Classifier:
             kinds = (weight.dtype for weight in self.model.parameters() if weight.is_floating_point())
             raw = self.model(given.to(next(kinds, torch.float32)))
         elif hasattr(self.model, "predict_proba"):
-            array = (given.flatten(1) if hasattr(self.model, "n_features_in_") else given).detach().cpu().numpy()
-            raw = self.model.predict_proba(array)
+            raw = predict_proba(self.model, given)
             raw = torch.stack([torch.as_tensor(part)[:, -1] for part in raw], 1) if isinstance(raw, list) else raw
         else:
             raw = self.model(given.float())

@@ -29,8 +29,13 @@ def evaluate(model: Any, data: Split) -> Scores:
     return Scores(accuracy, f1(data.y, classifier.predict(logits), len(data.classes)))
 
 
+def plain_batch_size(classifier: Classifier, x: Tensor, device: torch.device) -> int:
+    """How many series like `x` fit through the frozen, untuned model at once."""
+    return tune(classifier.logits, x[:2].to(device), plain=True).batch_size(device)
+
+
 def logits_of(classifier: Classifier, x: Tensor, device: torch.device) -> Tensor:
     """The model's own answers, as deployed, on the CPU."""
     with frozen(classifier.model):
-        rows = tune(classifier.logits, x[:2].to(device), plain=True).batch_size(device)
+        rows = plain_batch_size(classifier, x, device)
         return in_batches(lambda batch: classifier.verified(batch.to(device)).cpu(), x, rows)

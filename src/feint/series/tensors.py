@@ -42,6 +42,12 @@ def as_labels(y: Any, count: int) -> Tensor:
     return labels.long()
 
 
+def predict_proba(estimator: Any, x: Tensor) -> Any:
+    """Its answer for these series, which a scikit-learn estimator takes flattened."""
+    given = x.flatten(1) if hasattr(estimator, "n_features_in_") else x
+    return estimator.predict_proba(given.detach().cpu().numpy())
+
+
 def numbers(name: str, values: PerChannel) -> Tensor:
     """Finite and not negative, in float64."""
     tensor = as_tensor(name, values).double().flatten()

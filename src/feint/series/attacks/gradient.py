@@ -35,14 +35,11 @@ class Concealable(Attack):
         """The best iterate fools the model; of those that do, a concealed attack keeps the quietest."""
         logits = job.logits(change, state)
         terms, lead = [job.loss(logits, state)], job.lead(logits, state)
-        notes, merit, done = {"predicted": job.classifier.predict(logits)}, lead, lead > 0
-        if self.conceal is not None or (job.trace and job.guides):
-            disguise = job.disguise(change, state)
-            notes["alarm"] = disguise < 0
+        merit, done, disguise = lead, lead > 0, None
         if self.conceal is not None:
-            terms.append(disguise)
+            terms.append(disguise := job.disguise(change, state))
             merit, done = torch.where(done, 2 + disguise / (1 + disguise.abs()), lead), done & (disguise > 0)
-        return Outcome(terms, merit, done if early_stop else None, notes)
+        return Outcome(terms, merit, done if early_stop else None, job.notes(logits, change, state, disguise))
 
 
 def units(values: Tensor) -> Tensor:
@@ -51,7 +48,21 @@ def units(values: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class IFGSM(Concealable):
+class Stepped(Concealable):
+    """An attack that moves values by a fixed `step_size`, in the user's units."""
+
+    step_size: PerChannel
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(numbers("step_size", self.step_size).all(), "step_size must be above 0.")
+
+    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
+        return super().settings(x) | {"unit": per_channel("step_size", self.step_size, x)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IFGSM(Stepped):
     """x += step_size * sign(gradient), `steps` times (Kurakin et al. 2017). It has no budget unless given `eps`.
 
     The plain attack takes all its steps. A concealed one stops once the model is fooled and the guides are quiet.
@@ -62,12 +73,8 @@ class IFGSM(Concealable):
 
     relentless = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(numbers("step_size", self.step_size).all(), "step_size must be above 0.")
-
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
-        return super().settings(x) | {"unit": per_channel("step_size", self.step_size, x), "rate": torch.ones(1, 1)}
+        return super().settings(x) | {"rate": torch.ones(1, 1)}
 
     def search(self, job: Job) -> Found:
         objective = partial(self.objective, job, early_stop=self.conceal is not None)

@@ -78,6 +78,15 @@ class Job:
         """Above zero while every guide is quiet. For a discriminator, the log-odds of "clean"."""
         return -torch.stack(self.excesses(change, state)).amax(0)
 
+    def notes(self, logits: Tensor, change: Tensor, state: State, disguise: Tensor | None = None) -> State:
+        """What a traced search records of each step. Pass `disguise` where it is known already."""
+        if not self.trace:
+            return {}
+        notes = {"predicted": self.classifier.predict(logits)}
+        if self.guides:
+            notes["alarm"] = (self.disguise(change, state) if disguise is None else disguise) < 0
+        return notes
+
     def noise(self, draw: int = 0) -> Tensor:
         """Uniform in [-1, 1] and shaped like `x`. A series' noise depends on that series, never on its batch."""
         seeds = [zlib.crc32(row.numpy().tobytes(), zlib.crc32(f"{self.seed} {draw}".encode())) for row in self.x.cpu()]

@@ -52,7 +52,4 @@ class SGM(Attack):
         odds, won = job.loss(logits, state), job.lead(logits, state) > 0
         cost = F.binary_cross_entropy_with_logits(odds, torch.full_like(odds, ODDS).sigmoid(), reduction="none")
         cost = cost + state["l2"] * size(r).flatten() + state["smoothness"] * r.diff(dim=2).abs().sum((1, 2))
-        notes = {"predicted": job.classifier.predict(logits)}
-        if job.trace and job.guides:
-            notes["alarm"] = job.disguise(change, state) < 0
-        return Outcome([-cost], won + 1 / (1 + cost), notes=notes)
+        return Outcome([-cost], won + 1 / (1 + cost), notes=job.notes(logits, change, state))

@@ -13,15 +13,15 @@ from feint.core.norms import each
 from feint.core.search import Found
 from feint.core.spaces import Plain
 from feint.core.step import Objective, Outcome, State
-from feint.series.attacks.gradient import Concealable
+from feint.series.attacks.gradient import Stepped
 from feint.series.attacks.job import Job
-from feint.series.tensors import PerChannel, numbers, per_channel
+from feint.series.tensors import PerChannel
 
 MODULUS = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SimBA(Concealable):
+class SimBA(Stepped):
     """Moves one value at a time by `step_size`, up or else down, and keeps the moves that raise the loss.
 
     Each step is one query. It stops once the model is fooled and, if concealed, the guides are quiet.
@@ -34,13 +34,9 @@ class SimBA(Concealable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(numbers("step_size", self.step_size).all(), "step_size must be above 0.")
         require(
             self.conceal is None or isinstance(self.conceal, Aggregation), "SimBA conceals by sum or harmonic only."
         )
-
-    def settings(self, x: Tensor) -> dict[str, Tensor | float]:
-        return super().settings(x) | {"unit": per_channel("step_size", self.step_size, x)}
 
     def search(self, job: Job) -> Found:
         value = self.conceal.value if isinstance(self.conceal, Aggregation) else lambda terms, state: terms[0]

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import frozen, tune
+from feint.core.engine import frozen
 from feint.core.norms import Norm
 from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
 from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
 from feint.series.classifier import Classifier
-from feint.series.evaluation import logits_of
+from feint.series.evaluation import logits_of, plain_batch_size
 from feint.series.metrics import Yardstick, median
 from feint.series.split import Split
 
@@ -79,7 +79,7 @@ class Case:
         A model may also hide a single channel, by rounding it, say: then none has a gradient there, yet it matters.
         """
         with frozen(self.classifier.model):
-            rows = tune(self.classifier.logits, self.test.x[:2].to(self.device), plain=True).batch_size(self.device)
+            rows = plain_batch_size(self.classifier, self.test.x, self.device)
             peaks = torch.cat(
                 [self._peaks(self.test[start : start + rows]) for start in range(0, len(self.test), rows)]
             )

@@ -63,11 +63,16 @@ class Findings:
             "class_gap": self._gap(),
         }
 
+    @cached_property
+    def _clean_alarms(self) -> dict[str, Tensor]:
+        fitted = self.monitoring.curricula.items()
+        return {family: result.discriminator.alarm(self.case.test.x) for family, result in fitted}
+
     def _attack(self, name: str, trial: Trial) -> dict[str, Any]:
         case, result = self.case, trial.result
         family = name.partition("+")[0] if name.partition("+")[0] in self.monitoring.curricula else "ifgsm"
         discriminator, won = self.monitoring.discriminator(family), result.fooled & case.at_stake
-        alarms = discriminator.alarm(case.test.x), discriminator.alarm(result.adversarial)
+        alarms = self._clean_alarms[family], discriminator.alarm(result.adversarial)
         queries = result.notes.get("queries")
         return {
             "success": share(result.fooled[case.at_stake]),

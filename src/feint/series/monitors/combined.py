@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from feint.core.engine import frozen, survives_backward
 from feint.core.errors import FeintError, require
 from feint.series.monitors.base import FALSE_ALARMS, Monitor
-from feint.series.tensors import as_series
+from feint.series.tensors import as_series, predict_proba
 
 
 class _Combined(Monitor):
@@ -84,8 +84,7 @@ class Custom(Monitor):
         passed = f"feint passed the monitor float32 {tuple(x.shape)} (series, channels, steps)"
         try:
             if hasattr(self.scorer, "predict_proba"):
-                given = x.flatten(1) if hasattr(self.scorer, "n_features_in_") else x
-                raw = self.scorer.predict_proba(given.detach().cpu().numpy())
+                raw = predict_proba(self.scorer, x)
             else:
                 raw = self.scorer(x.clone() if self.differentiable else x.detach().clone())
             scores = torch.as_tensor(raw, device=x.device).float().reshape(len(x), -1)
