@@ -1,0 +1,1 @@
+"""Multi-frame object detectors: data, models, attacks, the audit and hardening."""
