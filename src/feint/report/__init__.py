@@ -1,6 +1,6 @@
 """A report as JSON, as one HTML page and as a terminal summary."""
 
-from feint.report.parts import Figure, Section, Table, plain
+from feint.report.parts import Command, Figure, Section, Table, plain
 from feint.report.report import Report, check_folder
 
-__all__ = ["Figure", "Report", "Section", "Table", "check_folder", "plain"]
+__all__ = ["Command", "Figure", "Report", "Section", "Table", "check_folder", "plain"]

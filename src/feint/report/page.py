@@ -3,26 +3,31 @@
 import base64
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jinja2
 import matplotlib as mpl
 import matplotlib.figure
 
-from feint.report.parts import Figure, Section, Table, plain
+from feint.report.parts import Command, Figure, Section, Table, plain
 
 COLOURS = ["#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#4b5563"]
+PHOTO_WIDTH = 1400  # pixels
 
 
 def render(title: str, verdict: str, details: Sequence[str], sections: Sequence[Section]) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("feint.report", "."), autoescape=True, trim_blocks=True)
     pages.filters |= {"picture": _picture, "plain": plain}
-    pages.tests |= {"table": lambda part: isinstance(part, Table), "figure": lambda part: isinstance(part, Figure)}
+    pages.tests |= {"table": _is(Table), "figure": _is(Figure), "command": _is(Command)}
     return pages.get_template("page.html").render(title=title, verdict=verdict, details=details, sections=sections)
 
 
+def _is(kind: type) -> Callable[[object], bool]:
+    return lambda part: isinstance(part, kind)
+
+
 def _picture(figure: Figure) -> str:
-    """An SVG data URL. Text stays text: it is never read as mathematics, and the browser supplies its letters."""
+    """A data URL. Text is never read as mathematics, and in an SVG the browser supplies its letters."""
     with mpl.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         mpl.rcdefaults()
@@ -32,7 +37,10 @@ def _picture(figure: Figure) -> str:
         mpl.rc("legend", frameon=False)
         mpl.rc("axes", prop_cycle=f"cycler(color={COLOURS})", titlesize=9, titlelocation="left")
         mpl.rc("axes.spines", top=False, right=False)
-        canvas, svg = matplotlib.figure.Figure(figure.size, layout="constrained"), io.BytesIO()
+        canvas, image = matplotlib.figure.Figure(figure.size, layout="constrained"), io.BytesIO()
         figure.draw(canvas)
-        canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        if figure.photo:
+            canvas.savefig(image, format="jpeg", dpi=PHOTO_WIDTH / figure.size[0], pil_kwargs={"quality": 80})
+        else:
+            canvas.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/{'jpeg' if figure.photo else 'svg+xml'};base64,{base64.b64encode(image.getvalue()).decode()}"

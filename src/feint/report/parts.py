@@ -20,19 +20,33 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """`draw` fills an empty figure of `size` inches, and is called only when a page is made."""
+    """`draw` fills an empty figure of `size` inches, and is called only when a page is made.
+
+    A `photo` is embedded as a JPEG, which keeps video frames small.
+    """
 
     draw: Callable[["matplotlib.figure.Figure"], None]
     caption: str
     size: tuple[float, float] = (7.5, 3.4)
+    photo: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    """A line to paste into a shell."""
+
+    text: str
 
 
 @dataclass(frozen=True)
 class Section:
-    """Paragraphs, tables and figures under a title. With `brief`, the tables also go into the terminal summary."""
+    """Paragraphs, tables, figures and commands under a title.
+
+    With `brief`, the tables also go into the terminal summary. So do commands, and then the paragraphs around them.
+    """
 
     title: str
-    parts: Sequence[str | Table | Figure]
+    parts: Sequence[str | Table | Figure | Command]
     brief: bool = False
 
 

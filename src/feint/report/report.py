@@ -23,7 +23,7 @@ class Report:
     """The verdict, its details in a few sentences, and the sections behind them.
 
     `fields` is what `report.json` holds, and `report["name"]` or `report.name` reads one. `attachments` makes the
-    other files of the folder.
+    other files of the folder. `products` are objects for the caller, such as `report.model`, and aren't saved.
     """
 
     title: str
@@ -32,14 +32,16 @@ class Report:
     sections: Sequence[Section]
     fields: Mapping[str, Any]
     attachments: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    products: Mapping[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
 
     def __getattr__(self, name: str) -> Any:
-        if name not in vars(self).get("fields", ()):
-            raise AttributeError(name)
-        return self.fields[name]
+        for group in (vars(self).get("products", {}), vars(self).get("fields", {})):
+            if name in group:
+                return group[name]
+        raise AttributeError(name)
 
     def __repr__(self) -> str:
         return summary(self.title, [self.verdict, *self.details], self.sections)

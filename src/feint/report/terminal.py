@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from feint.report.parts import Section, Table, plain
+from feint.report.parts import Command, Section, Table, plain
 
 MOST_ROWS = 20
 
@@ -17,9 +17,29 @@ def summary(title: str, sentences: Sequence[str], sections: Sequence[Section]) -
     console = Console(file=text, width=100, markup=False, emoji=False, color_system=None, force_jupyter=False)
     for paragraph in (title, *sentences):
         console.print(plain(paragraph), end="\n\n")
-    for table in (part for section in sections if section.brief for part in section.parts if isinstance(part, Table)):
-        grid = Grid(*table.columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for row in table.rows[:MOST_ROWS]:
-            grid.add_row(*map(plain, row))
-        console.print(grid)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    for section in sections:
+        if section.brief:
+            _print(section, console)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).rstrip()
+
+
+def _print(section: Section, console: Console) -> None:
+    advises = any(isinstance(part, Command) for part in section.parts)
+    for part in section.parts:
+        if isinstance(part, Table):
+            console.print(_grid(part), "")
+        elif isinstance(part, Command):  # on one line however long, so that it can be pasted
+            console.print(f"    {plain(part.text)}", end="\n\n", soft_wrap=True)
+        elif isinstance(part, str) and advises:
+            console.print(plain(part), end="\n\n")
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in table.columns:
+        grid.add_column(plain(column), overflow="fold")
+    for row in table.rows[:MOST_ROWS]:
+        grid.add_row(*map(plain, row))
+    if len(table.rows) > MOST_ROWS:
+        grid.caption = f"The page has {len(table.rows) - MOST_ROWS} more rows."
+    return grid
