@@ -1,13 +1,15 @@
 import json
+from functools import reduce
 
 import pytest
 import safetensors.torch
 import torch
 import toys
+from torch import nn
 
 import feint
 from feint import FeintError
-from feint.core.store import digest
+from feint.core.store import digest, restore
 from feint.series.models import MODELS, build_model
 
 X, Y = toys.waves()
@@ -49,16 +51,64 @@ def test_a_damaged_file_is_refused(damage, tmp_path):
         feint.load(path)
 
 
+def forged(folder, header, tensors=None):
+    tensors = tensors or built().state_dict()
+    text = header if isinstance(header, str) else json.dumps({"format": 1, "sha256": digest(tensors), **header})
+    safetensors.torch.save_file(tensors, folder / "m.safetensors", {"feint": text})
+    return folder / "m.safetensors"
+
+
+def panel(members):
+    return {"kind": "monitor", "name": "panel", "members": members}
+
+
+OUTLIER = {"kind": "monitor", "name": "outlier", "channels": 2, "length": 24}
+
+
 @pytest.mark.parametrize(
-    ("version", "recipe", "message"),
-    [(2, {}, "newer feint"), (1, {"width": 10**6}, "doesn't fit"), (1, {"name": "os.system"}, "describe no model")],
+    ("recipe", "message"),
+    [
+        (built().recipe | {"width": 10**6}, "doesn't fit"),
+        (built().recipe | {"name": "os.system"}, "describe no model"),
+        (built().recipe | {"length": 10**12}, "a number above"),
+        (built().recipe | {"classes": ["a"] * 10**6}, "metadata is too long"),
+        (panel([OUTLIER] * 5000), "more layers than"),
+        (reduce(lambda inner, _: panel([inner]), range(100), OUTLIER), "nested too deeply"),
+    ],
 )
-def test_metadata_is_not_trusted(version, recipe, message, tmp_path):
-    model = built()
-    header = {"format": version, "recipe": model.recipe | recipe, "sha256": digest(model.state_dict())}
-    safetensors.torch.save_file(model.state_dict(), tmp_path / "m.safetensors", {"feint": json.dumps(header)})
+def test_a_recipe_is_not_trusted(recipe, message, tmp_path):
     with pytest.raises(FeintError, match=message):
-        feint.load(tmp_path / "m.safetensors")
+        feint.load(forged(tmp_path, {"recipe": recipe}))
+
+
+@pytest.mark.parametrize("header", ["[" * 10**5, "[]", '{"format": Infinity}', '{"format": 1}'], ids=range(4))
+def test_metadata_that_is_no_header_is_refused(header, tmp_path):
+    with pytest.raises(FeintError, match="damaged"):
+        feint.load(forged(tmp_path, header))
+
+
+def test_weights_of_the_wrong_type_are_refused(tmp_path):
+    tensors = {name: tensor.int() for name, tensor in built().state_dict().items()}
+    with pytest.raises(FeintError, match="wrong type"):
+        feint.load(forged(tmp_path, {"recipe": built().recipe}, tensors))
+
+
+@pytest.mark.parametrize("layer", [nn.ReLU, lambda: nn.Linear(1, 1)])
+def test_any_kind_of_model_is_stopped_from_growing_without_end(layer, tmp_path):
+    def endless(recipe):
+        layers = nn.ModuleList()
+        while True:
+            layers.append(layer())
+
+    with pytest.raises(FeintError, match="more layers than"):
+        restore(forged(tmp_path, {"recipe": {"kind": "endless"}}), endless)
+    assert len(nn.ModuleList(layer() for _ in range(2000))) == 2000
+
+
+@pytest.mark.parametrize("attempt", [feint.load, lambda path: feint.save(built(), path)])
+def test_a_file_from_a_newer_feint_is_refused_by_name(attempt, tmp_path):
+    with pytest.raises(FeintError, match=r"m\.safetensors has format 2, from a newer feint"):
+        attempt(forged(tmp_path, '{"format": 2}'))
 
 
 def test_a_file_that_feint_did_not_write_is_never_replaced(tmp_path):

@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import json
 import re
 from dataclasses import replace
@@ -7,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from feint import FeintError
-from feint.report import Figure, Report, Section, Table, plain
+from feint.report import Command, Figure, Report, Section, Table, check_folder, plain
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "[red]", "=1+1", ":smile:", "故障"]
 
@@ -58,3 +59,46 @@ def test_files_that_feint_did_not_write_are_never_touched(tmp_path, name, earlie
     with pytest.raises(FeintError, match="isn't from an earlier report"):
         report(data=lambda: b"ours").save(tmp_path)
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_an_earlier_reports_attachments_go_but_its_models_and_edited_files_stay(tmp_path):
+    report(**dict.fromkeys(["old.npz", "edited.png", "model.safetensors"], lambda: b"first")).save(tmp_path)
+    (tmp_path / "edited.png").write_text("mine")
+    for _ in range(2):
+        report().save(tmp_path)
+        saved = json.loads((tmp_path / "report.json").read_text())
+        assert (list(saved["files"]), list(saved["kept"])) == (["report.html"], ["model.safetensors"])
+    assert {path.name for path in tmp_path.iterdir()} == {"report.json", "edited.png", *saved["files"], *saved["kept"]}
+
+
+def rewrite(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_listed_file_outside_the_folder_is_never_removed(tmp_path):
+    (tmp_path / "mine").write_text("mine")
+    page = report().save(tmp_path / "out")
+    rewrite(page.with_name("report.json"), kept={"../mine": hashlib.sha256(b"mine").hexdigest()})
+    report().save(tmp_path / "out")
+    assert (tmp_path / "mine").exists()
+
+
+@pytest.mark.parametrize("attempt", [check_folder, report().save])
+def test_a_report_from_a_newer_feint_is_refused_by_name(attempt, tmp_path):
+    report().save(tmp_path)
+    rewrite(tmp_path / "report.json", format=2)
+    with pytest.raises(FeintError, match=r"report\.json has format 2, from a newer feint"):
+        attempt(tmp_path)
+
+
+def test_products_are_read_but_not_saved(tmp_path):
+    made = replace(report(), products={"model": (model := object())})
+    made.save(tmp_path)
+    assert made.model is model and "model" not in json.loads((tmp_path / "report.json").read_text())
+
+
+def test_the_summary_has_commands_on_one_line_with_their_paragraphs():
+    command = "feint series harden [x].csv" + " --eps 0.1" * 20
+    sections = [Section("Next", ["Harden it:", Command(command)], True), Section("More", ["Page only."], True)]
+    summary = str(replace(report(), sections=sections))
+    assert summary.endswith(f"Harden it:\n\n    {command}")

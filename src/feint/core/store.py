@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from feint.core.errors import FeintError, require
-from feint.core.files import check_writable, write_files
+from feint.core.files import PICKLES, NewerFormatError, check_format, check_writable, write_files
+from feint.core.rations import check_recipe, rationed
 
 FORMAT = 1
-PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib", ".bin")
+MOST_HEADER = 1 << 20
+"""Characters of metadata that a file may have beyond the bytes of its tensors."""
 
 Recipe = dict[str, Any]
 """A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
@@ -41,10 +44,12 @@ def serialise(model: nn.Module) -> bytes:
 def check_target(path: Path) -> None:
     """Fails unless a model can be saved at `path` without harming a file that feint didn't write."""
     check_writable(path.parent)
-    require(path.suffix not in PICKLES, f"{path} would pass for a pickle. Name it {path.stem}.safetensors.")
-    if path.exists():
+    require(path.suffix.lower() not in PICKLES, f"{path} would pass for a pickle. Name it {path.stem}.safetensors.")
+    if os.path.lexists(path):
         try:
             ours = _read(path)[1] is not None
+        except NewerFormatError:
+            raise
         except FeintError:
             ours = False
         require(ours, f"{path} exists and isn't a model that feint saved. Move it, or choose another name.")
@@ -69,19 +74,23 @@ def restore(path: Path, build: Callable[[Recipe], nn.Module], into: nn.Module | 
         "feint.load(path, into=model), in a function that you pass as --model file.py:function.",
     )
     try:
-        with torch.device("meta"):  # so that the metadata can't claim more memory than the tensors have
+        check_recipe(recipe)
+        with torch.device("meta"), rationed(len(tensors)):  # the metadata can claim no more than the tensors justify
             model = build(recipe or {})
-    except (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, AssertionError) as error:
+    except Exception as error:  # wrong settings can make a builder raise anything
         raise FeintError(f"{path} is damaged: its settings describe no model ({error}). Save it again.") from error
     _check_fit(path, tensors, model)
-    model.load_state_dict(tensors, assign=True)
+    try:
+        model.load_state_dict(tensors, assign=True)
+    except RuntimeError as error:
+        raise FeintError(f"{path} is damaged: its weights are of the wrong type. Save it again.") from error
     return model.eval()
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
     """The tensors and their recipe, which is empty for a user's model and None where feint didn't write the file."""
     require(
-        path.suffix not in PICKLES,
+        path.suffix.lower() not in PICKLES,
         f"{path} is a pickle, and opening one can run any code, so feint never does. Put this in mymodel.py and "
         f"pass --model mymodel.py:load\n\n    def load():\n        model = MyModel()\n"
         f"        model.load_state_dict(torch.load({str(path)!r}, weights_only=True)); return model",
@@ -93,11 +102,14 @@ def _read(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
             text = (file.metadata() or {}).get("feint")
         if text is None:
             return tensors, None
+        require(len(text) <= MOST_HEADER + sum(t.nbytes for t in tensors.values()), "its metadata is too long")
         header = json.loads(text)
-        version, recipe, recorded = int(header["format"]), dict(header["recipe"] or {}), header.get("sha256")
-    except (SafetensorError, OSError, ValueError, TypeError, KeyError) as error:
+        check_format(path, int(header["format"]), FORMAT)
+        recipe, recorded = dict(header["recipe"] or {}), header.get("sha256")
+    except NewerFormatError:
+        raise
+    except (SafetensorError, OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise FeintError(f"{path} is damaged or isn't a safetensors file ({error}). Copy or save it again.") from error
-    require(version <= FORMAT, f"{path} has format {version}, from a newer feint. This one reads {FORMAT}: upgrade it.")
     require(recorded == digest(tensors), f"{path} is damaged: its weights fail their checksum. Copy or save it again.")
     return tensors, recipe
 

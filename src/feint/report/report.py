@@ -1,21 +1,14 @@
-"""A report, and the folder that it is saved in."""
+"""A report: a verdict, the sections behind it, and the figures for `report.json`."""
 
-import hashlib
-import json
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
-from feint.core.errors import require
-from feint.core.files import check_writable, write_files
+from feint.report.folder import PAGE, write_folder
 from feint.report.parts import Section
 from feint.report.terminal import summary
-
-FORMAT = 1
-INDEX, PAGE = "report.json", "report.html"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,42 +48,7 @@ class Report:
         return render(self.title, self.verdict, self.details, self.sections)
 
     def save(self, folder: str | Path) -> Path:
-        """Writes the folder and returns the page's path. `report.json` goes last, and lists the others' hashes."""
-        folder = Path(folder)
-        check_folder(folder, self.attachments)
+        """Writes the folder, in place of any earlier report there, and returns the page's path."""
         files = {PAGE: self.html().encode(), **{name: make() for name, make in self.attachments.items()}}
-        # A file that an earlier report brought, such as the model being audited again, stays and stays listed.
-        kept = {name: digest for name, digest in _listed(folder).items() if (folder / name).exists()}
-        hashes = kept | {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        index = {"format": FORMAT, "verdict": self.verdict, **self.fields, "files": hashes}
-        write_files(folder, {**files, INDEX: json.dumps(_strict(index), indent=2, allow_nan=False).encode()})
-        return folder / PAGE
-
-
-def check_folder(folder: Path, attachments: Iterable[str] = ()) -> None:
-    """Fails unless a report can be saved in `folder` without replacing a file that an earlier report didn't bring."""
-    check_writable(folder)
-    listed = _listed(folder)
-    for path in (folder / name for name in (INDEX, PAGE, *attachments)):
-        if path.exists():
-            digest = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
-            require(
-                listed if path.name == INDEX else listed.get(path.name) == digest,
-                f"{path} isn't from an earlier report, so feint won't replace it. Move it, or choose another --out.",
-            )
-
-
-def _listed(folder: Path) -> dict[str, str]:
-    try:
-        index = json.loads((folder / INDEX).read_bytes())
-        return dict(index["files"]) if "feint" in index["versions"] else {}
-    except (OSError, ValueError, TypeError, KeyError):
-        return {}
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        write_folder(Path(folder), {"verdict": self.verdict, **self.fields}, files)
+        return Path(folder, PAGE)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
+from feint.core.files import PICKLES
 from feint.series.formats import arff, delimited, npz, ts
 from feint.series.formats.limits import check_bytes
 from feint.series.formats.options import Options
@@ -20,7 +21,6 @@ READERS: dict[str, Callable[[Path, Options], list[Records]]] = {
     ".npz": npz.read,
 }
 TABLES = (".csv", ".tsv", ".txt")
-PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
 def read(path: Path, options: Options) -> list[Records]:
