@@ -24,7 +24,7 @@ def report(**attachments):
 
 def test_users_text_stays_text():
     page, summary = report().html(), str(report())
-    (picture,) = re.findall(r'base64,([^"]+)', page)
+    _, picture = re.findall(r'base64,([^"]+)', page)
     drawn = list(ElementTree.fromstring(base64.b64decode(picture)).itertext())
     assert "<script" not in page and "&lt;script&gt;" in page and "\x1b" not in page + summary
     assert all(label in drawn and summary.count(label) >= 2 for label in LABELS)
