@@ -1,0 +1,146 @@
+"""The index of one source: which frames make each clip, and its boxes, in a few flat arrays."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feint.core.errors import require
+from feint.video.formats.request import Request
+from feint.video.frames import Frame
+
+Integers = NDArray[np.int64]
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+
+MAX_CLASSES = 1_000
+EVERY_CLASS = -1
+NO_SEQUENCE = -1
+
+
+class Label(NamedTuple):
+    """An object, or a region in which detections of the class (of all, if it is None) count for nothing."""
+
+    name: str | None
+    box: Box
+    region: bool = False
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A layout's classes, those read by default, and for some the class in whose score they are ignored."""
+
+    names: tuple[str, ...] = ()
+    defaults: tuple[str, ...] = ()
+    lookalikes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Footage:
+    """N clips with B boxes of every class. Clip i has the boxes from `starts[i]` up to `starts[i + 1]`."""
+
+    layout: str
+    name: str
+    labelled: bool
+    vocabulary: Vocabulary
+    skipped: int
+    notes: tuple[str, ...]
+    frames: tuple[Frame, ...]
+    windows: NDArray[np.int32]  # (N, T) into frames, oldest first; a sequence's clips are in order of time
+    sequences: NDArray[np.int32]  # (N,), or NO_SEQUENCE
+    starts: NDArray[np.int32]  # (N + 1,)
+    boxes: NDArray[np.float32]  # (B, 4) in the last frame's own pixels
+    kinds: NDArray[np.int32]  # (B,) into the vocabulary's names, or EVERY_CLASS
+    regions: NDArray[np.bool_]  # (B,)
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+
+class Index:
+    """Collects what a reader finds, clip by clip."""
+
+    def __init__(self, request: Request, vocabulary: Vocabulary, labelled: bool = True) -> None:
+        self.request, self.vocabulary, self.labelled = request, vocabulary, labelled
+        self.notes: list[str] = []
+        self._skipped: Counter[str] = Counter()
+        self._flat = 0
+        self._frames: dict[Frame, int] = {}
+        self._names = {name: kind for kind, name in enumerate(vocabulary.names)}
+        self._sequence_names: dict[str, int] = {}
+        self._windows, self._sequences, self._starts = array("i"), array("i"), array("i", [0])
+        self._boxes, self._kinds, self._regions = array("f"), array("i"), array("b")
+
+    def pick(self, kind: str, names: Iterable[str]) -> list[str]:
+        """Those of the sequences, scenes or samples that the request asks for."""
+        picked, notes = self.request.pick(kind, names)
+        self.notes += notes
+        return picked
+
+    def skip(self, what: str, count: int = 1) -> None:
+        self._skipped[what] += count
+
+    def windows(self, frames: Mapping[int, Frame]) -> Iterator[tuple[int, list[Frame]]]:
+        """Every clip of numbered frames that crosses no gap, with the number of its last frame."""
+        run: list[Frame] = []
+        span, stride = self.request.span, self.request.stride
+        for number in sorted(frames):
+            if number - 1 not in frames:
+                run = []
+            run.append(frames[number])
+            if len(run) > span:
+                yield number, run[-1 - span :: stride]
+
+    def add(self, frames: Sequence[Frame], labels: Iterable[Label], sequence: str | None) -> None:
+        names = self._sequence_names
+        self._sequences.append(NO_SEQUENCE if sequence is None else names.setdefault(sequence, len(names)))
+        self._windows.extend(self._frames.setdefault(frame, len(self._frames)) for frame in frames)
+        for name, box, region in labels:
+            if box[0] >= box[2] or box[1] >= box[3]:
+                self._flat += 1
+                continue
+            self._boxes.extend(box)
+            self._kinds.append(EVERY_CLASS if name is None else self._names.setdefault(name, len(self._names)))
+            self._regions.append(region)
+        self._starts.append(len(self._kinds))
+
+    def finish(self, layout: str) -> Footage:
+        request, vocabulary = self.request, self.vocabulary
+        check_classes(request.source, len(self._names))
+        skips = [f"{count:,} {what}" for what, count in self._skipped.items() if count]
+        require(
+            self._sequences,
+            f"{request.source}: there is no clip here. One needs {request.span + 1} frames in a row"
+            + "".join(f", and it skips {skip}" for skip in skips)
+            + ". Add frames, or lower --frames or --stride.",
+        )
+        notes = self.notes + [f"Skipped in {request.name}: {skip}." for skip in skips]
+        if self._flat:
+            notes.append(f"Left out of {request.name}: boxes without width or height ({self._flat:,}).")
+        if unusual := list(self._names)[len(vocabulary.names) :]:
+            notes.append(f"{request.name} has classes that {layout} usually lacks: {', '.join(unusual)}.")
+        return Footage(
+            layout=layout,
+            name=request.name,
+            labelled=self.labelled,
+            vocabulary=Vocabulary(tuple(self._names), vocabulary.defaults, vocabulary.lookalikes),
+            skipped=self._skipped.total(),
+            notes=tuple(notes),
+            frames=tuple(self._frames),
+            windows=np.array(self._windows, np.int32).reshape(-1, request.frames),
+            sequences=np.array(self._sequences, np.int32),
+            starts=np.array(self._starts, np.int32),
+            boxes=np.array(self._boxes, np.float32).reshape(-1, 4),
+            kinds=np.array(self._kinds, np.int32),
+            regions=np.array(self._regions, np.bool_),
+        )
+
+
+def check_classes(where: object, count: int) -> None:
+    require(
+        count <= MAX_CLASSES,
+        f"{where}: {count:,} classes is past the limit of {MAX_CLASSES:,}. Merge some, or leave some out.",
+    )

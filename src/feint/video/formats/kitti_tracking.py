@@ -1,0 +1,39 @@
+"""KITTI's tracking benchmark: `image_02/SEQUENCE/FRAME.png` and `label_02/SEQUENCE.txt`."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from feint.core.errors import require
+from feint.video.formats import kitti
+from feint.video.formats.footage import Index, Label
+from feint.video.formats.request import Request, folders_in, images_in
+from feint.video.frames import Frame
+
+
+def find(path: Path) -> Path | None:
+    return kitti.home(path, "image_02")
+
+
+def read(home: Path, request: Request) -> Index:
+    images, labels = home / "image_02", home / "label_02"
+    index = Index(request, kitti.VOCABULARY, labelled=labels.is_dir())
+    for sequence in index.pick("sequence", (folder.name for folder in folders_in(images))):
+        objects = _objects(labels / f"{sequence}.txt") if index.labelled else {}
+        for number, frames in index.windows(_frames(images / sequence)):
+            index.add(frames, objects.get(number, ()), sequence)
+    return index
+
+
+def _frames(folder: Path) -> dict[int, Frame]:
+    images = images_in(folder)
+    for name, image in images.items():
+        require(name.isdecimal(), f"{image.file}: a frame is named by its number, such as 000012. Rename or move it.")
+    return {int(name): image for name, image in images.items()}
+
+
+def _objects(path: Path) -> dict[int, list[Label]]:
+    objects = defaultdict(list)
+    for where, (frame, _track), label in kitti.read_labels(path, lead=2):
+        require(frame.isdecimal(), f"{where}: {frame!r} isn't a frame's number. Correct or remove the line.")
+        objects[int(frame)].append(label._replace(name="person_sitting") if label.name == "person" else label)
+    return objects

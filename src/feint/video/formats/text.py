@@ -1,0 +1,35 @@
+"""Label files as numbered lines or as JSON."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from feint.core.errors import FeintError
+
+Row = dict[str, Any]
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are neither blank nor `#` comments, stripped, each with its number."""
+    lines = enumerate((line.strip() for line in _read(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line and line[0] != "#"]
+
+
+def read_json(path: Path, each: Callable[[Row], Any] | None = None) -> Any:
+    """`each` replaces every object as it is parsed, so that a large table needn't be held whole."""
+    try:
+        return json.loads(_read(path), object_hook=each)
+    except json.JSONDecodeError as error:
+        raise FeintError(
+            f"{path}, line {error.lineno}: this isn't valid JSON ({error.msg}, column {error.colno}). "
+            "Check that the file is complete."
+        ) from None
+
+
+def _read(path: Path) -> str:
+    raw = path.read_bytes()
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        raise FeintError(f"{path}: this isn't text that feint can read. Save it as UTF-8.") from None
