@@ -105,6 +105,16 @@ def test_any_kind_of_model_is_stopped_from_growing_without_end(layer, tmp_path):
     assert len(nn.ModuleList(layer() for _ in range(2000))) == 2000
 
 
+def test_loading_leaves_users_models_compilable(tmp_path):
+    class Counter(nn.BatchNorm1d):
+        def forward(self, x):
+            self.running_mean = self.running_mean + x
+            return self.running_mean
+
+    feint.load(forged(tmp_path, {"recipe": built().recipe}))
+    assert torch.compile(Counter(1), backend="eager", fullgraph=True)(torch.ones(1)) == 1
+
+
 @pytest.mark.parametrize("attempt", [feint.load, lambda path: feint.save(built(), path)])
 def test_a_file_from_a_newer_feint_is_refused_by_name(attempt, tmp_path):
     with pytest.raises(FeintError, match=r"m\.safetensors has format 2, from a newer feint"):

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import torch
 from torch.nn.modules import module as modules
 
 from feint.core.errors import require
@@ -49,5 +50,7 @@ def _watch() -> None:
 
 
 def _spend(*_: object) -> None:
+    if torch.compiler.is_compiling():  # a user's model may set a buffer as it runs, and ContextVar can't be traced
+        return
     parts = _PARTS.get()
     require(parts is None or next(parts, None), "they ask for far more layers than the file has weights for")
