@@ -147,7 +147,7 @@ class Clips(Dataset[Clip]):
             check_size("--size", size)
         require(
             frames is None or 1 <= frames <= self.frames,
-            f"{self.name}: its clips have {self.frames} frame(s), but {frames} are asked for. Load it with that --frames.",
+            f"{self.name}: its clips have {self.frames} frame(s), not {frames}. Load it with --frames {frames}.",
         )
         names = self.classes if classes is None else self._spelled(classes)
         return replace(self, size=size or self.size, frames=frames or self.frames, classes=names)
@@ -248,7 +248,8 @@ class Clips(Dataset[Clip]):
 
     def _places(self) -> Integers:
         """Each clip's row among those of all sources."""
-        return np.cumsum([0, *map(len, self.sources)])[self.picks[:, 0]] + self.picks[:, 1]
+        starts: Integers = np.cumsum([0, *map(len, self.sources)])[self.picks[:, 0]]
+        return starts + self.picks[:, 1]
 
     def _fingerprints(self) -> NDArray[np.uint64]:
         """(N, T). Only these clips' files are read, each once."""

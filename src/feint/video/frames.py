@@ -20,7 +20,8 @@ from feint.core.errors import FeintError, require
 Size = tuple[int, int]  # width, height
 Pixels = NDArray[np.uint8]  # (3, H, W)
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+COMPRESSED = (".png", ".jpg", ".jpeg", ".webp")
+SUFFIXES = (*COMPRESSED, ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 DECODERS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM")
 MAX_PIXELS = 64_000_000
 CACHE_BYTES = 512 * 2**20
@@ -65,15 +66,9 @@ class ImageFile:
 
     @property
     def fingerprint(self) -> int:
-        """From the file's length, middle and end, which any change to a compressed image disturbs."""
         if self._fingerprint is None:
-            with self._reading(), self.path.open("rb", buffering=0) as file:
-                length = file.seek(0, os.SEEK_END)
-                probes = [b"%d" % length]
-                for offset in (length - PROBE_BYTES) // 2, length - PROBE_BYTES:
-                    file.seek(max(offset, 0))
-                    probes.append(file.read(PROBE_BYTES))
-            self._fingerprint = fingerprint_of(b"".join(probes))
+            with self._reading():
+                self._fingerprint = fingerprint_of(_probe(self.path))
         return self._fingerprint
 
     def image(self, size: Size) -> Image.Image:
@@ -102,7 +97,7 @@ class ImageFile:
             yield
         except FeintError:
             raise
-        except Image.DecompressionBombError:
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             raise FeintError(f"{self.file}: it is past the limit of 64 megapixels a frame. Scale it down.") from None
         except (OSError, SyntaxError, ValueError) as error:  # pillow raises all three for damaged files
             cause = getattr(error, "strerror", None) or "it is damaged, cut short or not an image"
@@ -146,6 +141,19 @@ def check_size(where: object, size: Size) -> None:
         width * height <= MAX_PIXELS,
         f"{where}: {width}x{height} is past the limit of 64 megapixels a frame. Scale it down.",
     )
+
+
+def _probe(path: Path) -> bytes:
+    """A file's length, middle and end, where compression spreads a change that far. Otherwise all of it."""
+    if path.suffix.lower() not in COMPRESSED:
+        return path.read_bytes()
+    with path.open("rb", buffering=0) as file:
+        length = file.seek(0, os.SEEK_END)
+        probes = [b"%d" % length]
+        for offset in (length - PROBE_BYTES) // 2, length - PROBE_BYTES:
+            file.seek(max(offset, 0))
+            probes.append(file.read(PROBE_BYTES))
+    return b"".join(probes)
 
 
 def _upright(image: Image.Image, size: Size) -> Size:

@@ -63,7 +63,7 @@ def held_out(timeline: Timeline, tally: csr_array, share: float, generator: torc
         held = _whole_groups(turns, target)
         if held.all() or not target / 2 <= held.sum() <= 2 * target:
             held = _block(turns, times, target, generator)
-        return ~np.isin(timeline.frames, timeline.frames[held]).any(1), held
+        return np.isin(timeline.frames, timeline.frames[held]).sum(1) == 0, held
 
     def merit(sides: tuple[Mask, Mask]) -> tuple[bool, int, int]:
         in_kept, in_held = (tally.T @ side > 0 for side in sides)

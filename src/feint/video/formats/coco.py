@@ -29,7 +29,7 @@ def find(path: Path) -> Path | None:
     if path.is_file():
         return path if path.suffix.lower() == ".json" else None
     files = sorted(file for folder in (path, path / "annotations") for file in folder.glob("[!.]*.json"))
-    files = list(filter(_lists_images, files))
+    files = list(filter(_may_be_coco, files))
     require(len(files) < 2, f"{path}: it holds several COCO files ({', '.join(f.name for f in files)}). Name one.")
     return files[0] if files else None
 
@@ -54,10 +54,10 @@ def read(path: Path, request: Request) -> Index:
     return index
 
 
-def _lists_images(path: Path) -> bool:
+def _may_be_coco(path: Path) -> bool:
     """Tells a COCO file from other JSON beside the frames, without parsing either."""
     if not path.stat().st_size:
-        return False
+        return True  # perhaps a failed export, which mustn't pass for footage without labels
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return any(content.find('"images"'.encode(code)) >= 0 for code in ("utf-8", "utf-16-le"))
 
@@ -99,6 +99,7 @@ def _classes(path: Path, document: Row) -> dict[str, str]:
     for where, row in _rows(path, document, "categories"):
         with _fields(where):
             name, key = str(row["name"]).strip(), _id(row["id"])
+            require(name and row["name"] is not None, f"{where}: its name is empty. Give it one.")
             require(key not in classes, f"{where}: an earlier category has the id {key} too. Give each its own.")
             classes[key] = spellings.setdefault(name.casefold(), name)
     check_classes(path, len(spellings))

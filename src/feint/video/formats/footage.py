@@ -118,6 +118,8 @@ class Index:
             + ". Add frames, or lower --frames or --stride.",
         )
         notes = self.notes + [f"Skipped in {request.name}: {skip}." for skip in skips]
+        if not self.labelled:
+            notes.append(f"{request.name} has no labels, so it can't train a detector or give an AP.")
         if self._flat:
             notes.append(f"Left out of {request.name}: boxes without width or height ({self._flat:,}).")
         if unusual := list(self._names)[len(vocabulary.names) :]:

@@ -31,7 +31,7 @@ class Pose:
 
     def inward(self, points: Floats) -> Floats:
         """The parent's points (..., 3) in this frame."""
-        return (points - self.translation) @ self.rotation
+        return np.asarray((points - self.translation) @ self.rotation)
 
 
 def corners_of(centres: Floats, sizes: Floats, quaternions: Floats) -> Floats:

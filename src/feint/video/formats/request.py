@@ -1,5 +1,6 @@
 """What a reader is asked for: a path, the parts after its `@`, and the shape of a clip."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Request:
         for end in len(text), *(at for at in reversed(range(len(text))) if text[at] == "@"):
             head, parts = text[:end], tuple(filter(None, map(str.strip, text[end + 1 :].split(","))))
             built_in = head == "synthetic" and isinstance(source, str)
-            if built_in or (head and Path(head).expanduser().exists()):
+            if built_in or os.path.exists(os.path.expanduser(head)):  # noqa: PTH110, PTH111 (Path's would raise)
                 require(parts or end == len(text), f"{text}: name a part after the @, or leave the @ out.")
                 return cls(text, None if built_in else Path(head).expanduser().absolute(), parts, frames, stride)
         raise FeintError(f"{text.partition('@')[0]}: no such file or folder. Give a path, or 'synthetic'.")
@@ -41,7 +42,7 @@ class Request:
     def name(self) -> str:
         """The source without its folders."""
         head = self.path.resolve().name if self.path else "synthetic"
-        return "@".join(filter(None, [head, ",".join(Path(part).name for part in self.parts)]))
+        return f"{head}@{_some([Path(part).name for part in self.parts], ',')}" if self.parts else head
 
     @property
     def span(self) -> int:
@@ -106,5 +107,5 @@ def _entry(line: str, known: dict[str, str]) -> str | None:
     return next((known[spelling] for spelling in spellings if spelling in known), None)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names if len(names) < 7 else [*names[:4], "...", names[-1]])
+def _some(names: list[str], comma: str = ", ") -> str:
+    return comma.join(names if len(names) < 7 else [*names[:4], "...", names[-1]])

@@ -24,7 +24,7 @@ class Row(NamedTuple):
     """Things of one kind at one distance. Pairs are ranges; the camera's motion shows `parallax` times."""
 
     kind: str
-    count: tuple[int, int]
+    number: tuple[int, int]
     ground: float
     height: tuple[float, float]
     aspect: tuple[float, float]
@@ -80,7 +80,7 @@ def street(number: int) -> Street:
 
 def _fill(row: Row, pace: float, random: Random) -> Iterator[Thing]:
     """Spread round the lap at one speed, so that none runs into the next."""
-    count, offset, speed = random.randint(*row.count), random.uniform(0, LAP), random.uniform(*row.speed)
+    count, offset, speed = random.randint(*row.number), random.uniform(0, LAP), random.uniform(*row.speed)
     for place in range(count):
         height = random.uniform(*row.height)
         yield Thing(
