@@ -31,7 +31,8 @@ class Pose:
 
     def inward(self, points: Floats) -> Floats:
         """The parent's points (..., 3) in this frame."""
-        return np.asarray((points - self.translation) @ self.rotation)
+        inside: Floats = (points - self.translation) @ self.rotation
+        return inside
 
 
 def corners_of(centres: Floats, sizes: Floats, quaternions: Floats) -> Floats:
