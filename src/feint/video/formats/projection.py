@@ -31,13 +31,13 @@ class Pose:
 
     def inward(self, points: Floats) -> Floats:
         """The parent's points (..., 3) in this frame."""
-        inside: Floats = (points - self.translation) @ self.rotation
-        return inside
+        return (points - self.translation) @ self.rotation
 
 
 def corners_of(centres: Floats, sizes: Floats, quaternions: Floats) -> Floats:
     """(K, 8, 3). Sizes are width, length, height, and a box's own x runs along its length."""
-    return (UNIT_CUBE * sizes[:, None, [1, 0, 2]]) @ _matrix(quaternions).swapaxes(1, 2) + centres[:, None]
+    corners: Floats = (UNIT_CUBE * sizes[:, None, [1, 0, 2]]) @ _matrix(quaternions).swapaxes(1, 2) + centres[:, None]
+    return corners
 
 
 def project(corners: Floats, intrinsic: Floats, size: Size) -> Iterator[tuple[int, Box]]:
