@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
@@ -12,9 +12,10 @@ import numpy as np
 from feint.core.errors import require
 from feint.series import archive
 from feint.series.data import Data
-from feint.series.formats import READERS, read
-from feint.series.formats.options import Options
-from feint.series.formats.records import Records, in_order, join, lengths_of
+from feint.series.formats import READERS, TABLES, read
+from feint.series.formats.options import Options, says_unlabelled
+from feint.series.formats.records import Origin, Records, Values, gather, in_order, join, lengths_of
+from feint.series.formats.shape import Shape
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,24 @@ def info(source: str | Path, *, test: str | Path | None = None, **options: Unpac
     )
 
 
-def _read(source: str | Path, test: str | Path | None, options: Options) -> list[Records]:
+def load_new(source: str | Path | Values, y: Values | None, shape: Shape, options: Options) -> Records:
+    """New series in their own order, padded to fit `shape`. They need no labels; `y` has those of an array."""
+    advice = "Check that the monitor was fitted on such data."
+    if isinstance(source, str | Path):
+        require(y is None, f"{source}: y goes with an array. A file's labels are read from it.")
+        records = join(_read(source, None, options, shape))
+        if Path(source).suffix.lower() in TABLES:
+            advice = "If a column holds no values, name it with --label, --id or --ignore."
+    else:
+        for option, value in options.items():
+            require(value is None, f"{option}= is for files. Leave it out, and give an array's labels as y.")
+        records = gather(Origin("arrays"), shape.batch(source), y, optional=True)
+    if says_unlabelled(options):
+        records = replace(records, y=np.full(len(records.x), "", object), classes=())
+    return replace(records, x=shape.fitted(records, advice))
+
+
+def _read(source: str | Path, test: str | Path | None, options: Options, shape: Shape | None = None) -> list[Records]:
     """All series as one part, or the training and the test part."""
     path = Path(source).expanduser()
     if isinstance(source, str) and archive.is_name(source) and not path.exists():
@@ -88,7 +106,7 @@ def _read(source: str | Path, test: str | Path | None, options: Options) -> list
         require(file.exists(), f"{file}: no such file or folder.")
         require(file.is_file(), f"{file}: this isn't a file.")
     require(len(files) == 1 or not files[0].samefile(files[1]), f"{files[0]}: --test needs another file than this.")
-    parts = [part for file in files for part in read(file, options)]
+    parts = [part for file in files for part in read(file, options, shape)]
     require(len(parts) < 3, f"{source}: there are two sets of test series. Keep one.")
     return parts
 

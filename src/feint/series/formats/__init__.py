@@ -1,18 +1,18 @@
 """The file formats that hold series."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
 from feint.core.files import PICKLES
 from feint.series.formats import arff, delimited, npz, ts
 from feint.series.formats.limits import check_bytes
-from feint.series.formats.options import Options
+from feint.series.formats.options import Options, says_unlabelled
 from feint.series.formats.records import Records
-from feint.series.formats.text import text_reader
+from feint.series.formats.shape import Shape
+from feint.series.formats.text import Reader, text_reader
 
 # In order of preference, for a folder that has one set in several formats.
-READERS: dict[str, Callable[[Path, Options], list[Records]]] = {
+READERS: dict[str, Reader] = {
     ".ts": text_reader(ts.parse),
     ".tsv": text_reader(delimited.parse_ucr),
     ".txt": text_reader(delimited.parse_ucr),
@@ -23,17 +23,18 @@ READERS: dict[str, Callable[[Path, Options], list[Records]]] = {
 TABLES = (".csv", ".tsv", ".txt")
 
 
-def read(path: Path, options: Options) -> list[Records]:
-    """The file's series: one part, or a training and a test part."""
+def read(path: Path, options: Options, shape: Shape | None = None) -> list[Records]:
+    """The file's series: one part, or a training and a test part. With a `shape`, they need no labels."""
     suffix = path.suffix.lower()
     require(suffix not in PICKLES, f"{path}: feint never opens a pickle. Save x and y with numpy.savez.")
     require(suffix in READERS, f"{path}: feint reads series from {', '.join(READERS)}. Save it as one of these.")
     for option in (option for option, value in options.items() if value is not None):
         require(option in Options.__annotations__, f"Unknown option {option!r}.")
-        require(suffix in TABLES, f"{path}: --{option} is for tables ({', '.join(TABLES)}). Leave it out.")
+        anywhere = option == "label" and shape is not None and says_unlabelled(options)
+        require(suffix in TABLES or anywhere, f"{path}: --{option} is for tables ({', '.join(TABLES)}). Leave it out.")
     try:
         check_bytes(path, path.stat().st_size)
-        return READERS[suffix](path, options)
+        return READERS[suffix](path, options, shape)
     except OSError as error:
         raise FeintError(f"{path}: it can't be read ({error.strerror}).") from None
     except MemoryError:

@@ -4,43 +4,62 @@ import re
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import comma_separated
+from feint.series.formats.header import NAMES, plain
 from feint.series.formats.limits import check_shape
-from feint.series.formats.options import Options
+from feint.series.formats.options import Options, says_unlabelled
 from feint.series.formats.records import Records, gather, name_of, stack_channels
+from feint.series.formats.shape import Shape
 from feint.series.formats.text import Text
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 FIELD = re.compile(rf"\s*({QUOTED}|[^,]+)")
-ATTRIBUTE = re.compile(rf"\s*@attribute\s+(?:{QUOTED}|[^\s{{]+)\s*(.*?)\s*", re.IGNORECASE)
+ATTRIBUTE = re.compile(rf"\s*@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*?)\s*", re.IGNORECASE)
 NUMERIC = ("numeric", "real", "integer")
 
 
-def parse(text: Text, options: Options) -> Records:
+def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     header, body = text.sections()
-    steps, declared = _attributes(header)
+    labelled = shape is None or _has_labels(header, options, shape)
+    steps, declared = _attributes(header, labelled)
     series, labels = [], []
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         require(not line.lstrip().startswith("{"), f"{where}: feint doesn't read sparse rows. Save the file in full.")
-        values, label = _split(line.strip())
+        values, label = _split(line.strip()) if labelled else (line.strip(), "")
         channels = [comma_separated(where, channel) for channel in values.strip("'\" \t").split("\\n")]
         require(
             all(len(channel) == steps for channel in channels),
-            f"{where}: the attributes call for {steps} values a channel, then the label. Write ? for a missing value.",
+            f"{where}: the attributes call for {steps} values a channel{', then the label' * labelled}. "
+            "Write ? for a missing value.",
         )
         series.append(stack_channels(where, channels, len(body.lines)))
         labels.append("" if label == "?" else _unquote(label))
-    records = gather(body.origin, series, labels)
-    unknown = [bool(declared) and label not in declared for label in records.y]
+    records = gather(body.origin, series, labels, optional=shape is not None)
+    unknown = [bool(declared and label) and label not in declared for label in records.y]
     body.origin.refuse(unknown, "the label isn't among those of the last @attribute. Correct one or the other.")
     return records
 
 
-def _attributes(header: Text) -> tuple[int, set[str]]:
+def _has_labels(header: Text, options: Options, shape: Shape) -> bool:
+    """A numeric last attribute is a step if it is named like the one before, or if the monitor's length needs it."""
+    found = [match for line in header.lines if (match := ATTRIBUTE.fullmatch(line))]
+    steps = [plain(match[1]) for match in found if match[2].lower().startswith(NUMERIC)]
+    if len(found) < 2 or not found[-1][2].lower().startswith(NUMERIC):
+        return True
+    alike = len({re.sub(r"\d+", "", name) for name in steps[-2:]}) == 1
+    require(
+        alike or says_unlabelled(options) or (len(steps) == shape.length and steps[-1] not in NAMES["label"]),
+        f"{header.origin.source}: the last attribute, {found[-1][1]}, may hold labels or a time step. "
+        "List its classes, as in {a,b}, or pass --label none if it holds values.",
+    )
+    return False
+
+
+def _attributes(header: Text, labelled: bool) -> tuple[int, set[str]]:
     """The number of steps, and the labels if they are declared."""
-    kinds = {row: match[1] for row, line in enumerate(header.lines) if (match := ATTRIBUTE.fullmatch(line))}
+    kinds = {row: match[2] for row, line in enumerate(header.lines) if (match := ATTRIBUTE.fullmatch(line))}
     require(len(kinds) > 1, f"{header.origin.source}: expected an @attribute for each step, then one for the label.")
-    last, label = kinds.popitem()
+    last, label = kinds.popitem() if labelled else (0, "{}")
     require(
         label.startswith("{") or label.lower() == "string",
         f"{header.origin.at(last)}: the last attribute must list the classes, as in {{a,b}}. "

@@ -7,6 +7,7 @@ import numpy as np
 from feint.core.errors import FeintError, choose, require
 from feint.series.formats.cells import is_missing, is_text, number
 from feint.series.formats.header import NAMES, plain
+from feint.series.formats.options import says_unlabelled
 from feint.series.formats.records import Array
 from feint.series.formats.table import Table
 
@@ -28,12 +29,18 @@ class Columns:
         return [column for column in (*self.labels, self.id, self.time, self.group) if column is not None]
 
 
-def assign(table: Table) -> Columns:
-    """The roles that the options give, and then those that the header's names do."""
-    options = table.options
+def assign(table: Table, *, optional: bool = False) -> Columns:
+    """The roles that the options give, and then those that the header's names do.
+
+    Where labels are `optional`, `--label none` leaves out a column named like one, except `y`, which may be a channel.
+    """
+    unlabelled = optional and says_unlabelled(table.options)
+    options = {**table.options, "label": None} if unlabelled else table.options
     given = {role: _find(table, str(options.get(role) or "")) for role in ("label", "id", "time", "group", "ignore")}
     free = _free(table, {column for columns in given.values() for column in columns})
-    for role in ("label", "id", "time"):
+    if unlabelled and table.header:
+        free = [column for column in free if plain(table.header[column]) not in NAMES["label"] - {"y"}]
+    for role in ("id", "time") if unlabelled else ("label", "id", "time"):
         given[role] = given[role] or _named(table, free, role)
         free = [column for column in free if column not in given[role]]
     id, time, group = (_single(table, role, given[role]) for role in ("id", "time", "group"))
@@ -46,8 +53,10 @@ def assign(table: Table) -> Columns:
     return Columns(given["label"], id, time, group, free)
 
 
-def labels(table: Table, columns: Columns, texts: dict[int, Array]) -> tuple[Array, list[str]]:
+def labels(table: Table, columns: Columns, texts: dict[int, Array]) -> tuple[Array | None, list[str]]:
     """Each row's label (N,), or its zeros and ones (N, K) and their names."""
+    if not columns.labels:
+        return None, []
     if len(columns.labels) == 1:
         return texts[columns.labels[0]], []
     flags = np.array([[FLAGS.get(cell.lower(), -1) for cell in texts[column]] for column in columns.labels]).T

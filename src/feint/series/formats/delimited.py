@@ -3,23 +3,28 @@
 from dataclasses import replace
 
 from feint.core.errors import require
-from feint.series.formats import long, wide
+from feint.series.formats import long, unlabelled, wide
 from feint.series.formats.cells import is_text
 from feint.series.formats.columns import Columns, assign, is_discrete
 from feint.series.formats.options import Options
 from feint.series.formats.records import Records
+from feint.series.formats.shape import Shape
 from feint.series.formats.table import Table, tabulate
 from feint.series.formats.text import Text
 
 
-def parse(text: Text, options: Options) -> Records:
+def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     table = tabulate(text, options)
+    if shape is not None:
+        return unlabelled.parse(table, assign(table, optional=True), shape, label_first=False)
     return _parse(table, assign(table))
 
 
-def parse_ucr(text: Text, options: Options) -> Records:
+def parse_ucr(text: Text, options: Options, shape: Shape | None) -> Records:
     """As `parse`, except that a table without a header has its label first unless it clearly lies elsewhere."""
     table = tabulate(text, options)
+    if shape is not None:
+        return unlabelled.parse(table, assign(table, optional=True), shape, label_first=True)
     columns = assign(table)
     if columns.values and not (table.header or columns.labels) and _label_is_first(table, columns):
         columns = replace(columns, labels=columns.values[:1], values=columns.values[1:])

@@ -68,6 +68,8 @@ def _unshared(row: list[str], below: list[list[str]]) -> list[str]:
 def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool | None:
     """None where it can't be told."""
     numbers, unshared = _numbers(row), _unshared(row, below)
+    if len(row) == 1 and unshared and all(len(cells) == 1 for cells in below):  # one series, a step a line
+        return _numeric(below, 0)
     if not numbers:
         return len(unshared) > 1 and (2 * len(unshared) > sum(map(bool, row)) or None)
     given = {plain(name) for value in options.values() if isinstance(value, str) for name in value.split(",")}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from feint.core.errors import FeintError, require
+from feint.core.errors import require
 from feint.series.formats.cells import time_ranks
 from feint.series.formats.columns import Columns, labels
 from feint.series.formats.limits import check_shape
@@ -15,18 +15,27 @@ from feint.series.formats.table import Table
 
 
 def parse(table: Table, columns: Columns, time: int) -> Records:
+    require_id(table, time, unless=columns.id is not None)
+    require(columns.labels, f"{table.origin.source}: name the column of labels with --label.")
+    return collect(table, columns, time)
+
+
+def require_id(table: Table, time: int, *, unless: bool) -> None:
+    source = table.origin.source
+    require(unless, f"{source}: name the column that tells the series apart with --id. {_if_wide(table, time)}")
+
+
+def collect(table: Table, columns: Columns, time: int, *, optional: bool = False) -> Records:
+    """Without an id there is one series. New series, whose labels are `optional`, keep the order of the file."""
     origin, source = table.origin, table.origin.source
-    if_wide = f"If each row is a whole series, pass --ignore {table.title(time)}."
-    if columns.id is None:
-        raise FeintError(f"{source}: name the column that tells the series apart with --id. {if_wide}")
-    require(columns.labels, f"{source}: name the column of labels with --label.")
     require(columns.values, f"{source}: no column is left for the values.")
     check_shape(source, 1, len(columns.values), 1)
     texts, values = table.read(columns.keys, columns.values)
-    origin.refuse(texts[columns.id] == "", "the id is missing. Fill it in on every row.")
-    series = _ranked(origin, texts[columns.id], lambda ids, _: _id_ranks(ids))
+    ids = np.full(len(values), "1", object) if columns.id is None else texts[columns.id]
+    origin.refuse(ids == "", "the id is missing. Fill it in on every row.")
+    series = _ranked(origin, ids, lambda names, _: np.arange(len(names)) if optional else _id_ranks(names))
     steps = _steps(origin, series, _ranked(origin, texts[time], time_ranks))
-    require(steps.any(), f"{source}: every id has a single row. {if_wide}")
+    require(steps.any(), f"{source}: every id has a single row. {_if_wide(table, time)}")
     firsts = np.unique(series, return_index=True)[1]
     for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
         _check_constant(table, column, texts[column], firsts[series])
@@ -39,7 +48,12 @@ def parse(table: Table, columns: Columns, time: int) -> Records:
     y, classes = labels(starts, columns, {column: cells[firsts] for column, cells in texts.items()})
     groups = None if columns.group is None else texts[columns.group][firsts]
     channels = [table.title(column).casefold() for column in columns.values] if table.header else []
-    return gather(starts.origin, x, y, groups, classes=classes, channels=channels)
+    names = None if columns.id is None else ids[firsts]
+    return gather(starts.origin, x, y, groups, classes=classes, channels=channels, ids=names, optional=optional)
+
+
+def _if_wide(table: Table, time: int) -> str:
+    return f"If each row is a whole series, pass --ignore {table.title(time)}."
 
 
 def _ranked(origin: Origin, cells: Array, rank: Callable[[list[str], Callable[[int], str]], Array]) -> Array:

@@ -11,34 +11,39 @@ from feint.core.errors import FeintError, require
 from feint.series.formats.limits import check_bytes, check_shape
 from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin, Records, gather, with_groups
+from feint.series.formats.shape import Shape
 from feint.series.formats.zips import open_zip
 
 npy: Any = np.lib.format  # has no types
 
 
-def read(path: Path, options: Options) -> list[Records]:
+def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
     with open_zip(path, str(path), "Write it again with numpy.savez.") as archive:
         members = {member.filename.lower().removesuffix(".npy"): member for member in archive.infolist()}
         require(len(members) == len(archive.infolist()), f"{path}: two arrays have the same name. Keep one.")
-        sides = _sides(path, set(members))
+        sides = _sides(path, set(members), optional=shape is not None)
         wanted = [name + side for side in sides for name in ("x", "y", "groups") if name + side in members]
         names = dict.fromkeys([*wanted, *({"groups"} & set(members))])
         for name in names:
             _check(f"{path}, {name}", archive, members[name], is_series=name.startswith("x"))
         arrays = {name: _load(archive, members[name]) for name in names}
-    parts = [
-        gather(Origin(f"{path}, x{side}"), arrays[f"x{side}"], arrays[f"y{side}"], arrays.get(f"groups{side}"))
-        for side in sides
-    ]
-    return list(with_groups(parts, arrays.get("groups")))
+    return list(with_groups([_part(path, arrays, side, shape) for side in sides], arrays.get("groups")))
 
 
-def _sides(path: Path, names: set[str]) -> tuple[str, ...]:
+def _part(path: Path, arrays: dict[str, Array], side: str, shape: Shape | None) -> Records:
+    x = arrays[f"x{side}"] if shape is None else shape.batch(arrays[f"x{side}"])
+    y, groups = arrays.get(f"y{side}"), arrays.get(f"groups{side}")
+    return gather(Origin(f"{path}, x{side}"), x, y, groups, optional=shape is not None)
+
+
+def _sides(path: Path, names: set[str], *, optional: bool) -> tuple[str, ...]:
     """The endings of the arrays' names: one for all series, or one each for training and test."""
     present = names & {name + side for name in "xy" for side in ("", "_train", "_test")}
     for sides in (("",), ("_train",), ("_test",), ("_train", "_test"), ("", "_test")):
-        if present == {name + side for name in "xy" for side in sides}:
+        series, labels = ({name + side for side in sides} for name in "xy")
+        if (series if optional else series | labels) <= present <= series | labels:
             return sides
+    require(not optional, f"{path}: it holds {sorted(names)}. Save the series as x, and any labels as y.")
     raise FeintError(f"{path}: it holds {sorted(names)}. Save x and y, or x_train, y_train, x_test and y_test.")
 
 

@@ -26,7 +26,8 @@ class Records:
     """What one file, or one pair of arrays, holds.
 
     `x` is float32 (N, C, L), padded with NaN. `y` is text (N,), or (N, K) zeros and ones. `groups` is text (N,).
-    `classes` and `channels` name the axes K and C where the source does.
+    `classes` and `channels` name the axes K and C where the source does. New series may have `ids` (N,), and
+    "" for a label that isn't known.
     """
 
     source: str
@@ -35,6 +36,7 @@ class Records:
     groups: Array | None = None
     classes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
+    ids: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -56,24 +58,27 @@ class Origin:
 def gather(
     origin: Origin,
     x: Values,
-    y: Values,
+    y: Values | None,
     groups: Values | None = None,
     *,
     classes: Sequence[str] = (),
     channels: Sequence[str] = (),
+    ids: Array | None = None,
+    optional: bool = False,
 ) -> Records:
-    """Checked copies of the arrays."""
-    values, labels = _series(origin, x), _array(origin, y)
+    """Checked copies of the arrays. Where labels are `optional`, any or all of them may be missing."""
+    values = _series(origin, x)
+    labels = np.full(len(values), "") if optional and y is None else _array(origin, y)
     origin.refuse(np.isinf(values).any((1, 2)), "a value is infinite or too large for float32. Rescale it, or use NaN.")
     origin.refuse(np.isnan(values).all((1, 2)), "the series has no values. Remove it.")
     if labels.ndim == 2 and labels.shape[1] > 1:
         labels = _flags(origin, labels, len(values))
         classes = classes or [str(column) for column in range(labels.shape[1])]
     else:
-        labels = _names(origin, "label", labels, len(values))
+        labels = _names(origin, "label", labels, len(values), optional)
     check_classes(origin.source, len(classes) or len(set(labels)))
     named_groups = None if groups is None else _names(origin, "group", _array(origin, groups), len(values))
-    return Records(origin.source, values, labels, named_groups, tuple(classes), tuple(channels))
+    return Records(origin.source, values, labels, named_groups, tuple(classes), tuple(channels), ids)
 
 
 def with_groups(parts: Sequence[Records], groups: Values | None) -> Sequence[Records]:
@@ -101,7 +106,8 @@ def join(parts: Sequence[Records]) -> Records:
     x = _pad(Origin(first.source), [part.x for part in parts])
     groups = [np.full(len(part.x), "", object) if part.groups is None else part.groups for part in parts]
     y = np.concatenate([part.y for part in parts])
-    return replace(first, x=x, y=y, groups=None if first.groups is None else np.concatenate(groups))
+    ids = None if first.ids is None or last.ids is None else np.concatenate([first.ids, last.ids])
+    return replace(first, x=x, y=y, groups=None if first.groups is None else np.concatenate(groups), ids=ids)
 
 
 def lengths_of(x: Array) -> Array:
@@ -188,14 +194,14 @@ def _fill(origin: Origin, target: Array, block: Array) -> None:
         target[np.ma.getmask(block)] = np.nan
 
 
-def _names(origin: Origin, kind: str, values: Array, count: int) -> Array:
+def _names(origin: Origin, kind: str, values: Array, count: int, optional: bool = False) -> Array:
     require(
         values.shape in ((count,), (count, 1)),
         f"{origin.source}: {count} series need {count} {kind}s, but the {kind}s have the shape {values.shape}.",
     )
     values, spell = values.astype(int) if values.dtype == bool else values, cache(name_of)
     names = np.array(["" if _absent(value) else spell(_text(value)) for value in values.ravel()], dtype=object)
-    origin.refuse(names == "", f"the {kind} is missing. Fill it in, or remove the series.")
+    origin.refuse(not optional and names == "", f"the {kind} is missing. Fill it in, or remove the series.")
     return names
 
 

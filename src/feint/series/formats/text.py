@@ -8,9 +8,12 @@ from feint.core.errors import FeintError, require
 from feint.series.formats.limits import LimitError
 from feint.series.formats.options import Options
 from feint.series.formats.records import Origin, Records
+from feint.series.formats.shape import Shape
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the first that fits is taken
 PREVIEW_BYTES = 2**21
+
+Reader = Callable[[Path, Options, Shape | None], list[Records]]
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,20 @@ class Text:
         raise FeintError(f"{self.origin.source}: there is no @data line. Check that the file is complete.")
 
 
-def text_reader(parse: Callable[[Text, Options], Records]) -> Callable[[Path, Options], list[Records]]:
+def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Reader:
     """A reader of files, from a parser of their text."""
 
-    def read(path: Path, options: Options) -> list[Records]:
+    def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
         if path.stat().st_size > 8 * PREVIEW_BYTES:
             with path.open("rb") as file:
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
             try:  # the start of a large file usually shows whether it is past a limit
-                parse(_decode(path, preview), options)
+                parse(_decode(path, preview), options, shape)
             except LimitError as error:
                 raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
                 pass  # may be due to the cut, so the whole file decides
-        return [parse(_decode(path, path.read_bytes()), options)]
+        return [parse(_decode(path, path.read_bytes()), options, shape)]
 
     return read
 

@@ -9,32 +9,49 @@ from feint.series.formats.cells import comma_separated, time_ranks
 from feint.series.formats.limits import check_shape
 from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin, Records, gather, name_of, stack_channels
+from feint.series.formats.shape import Shape
 from feint.series.formats.text import Text
 
 PAIR = re.compile(r"\(([^(),]*),([^(),]*)\)")
 PAIRS = re.compile(rf"\s*({PAIR.pattern}\s*(,\s*{PAIR.pattern}\s*)*)?")
 
 
-def parse(text: Text, options: Options) -> Records:
+def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     header, body = text.sections()
     source = text.origin.source
     tags = {name: values for name, *values in (line.lower().split() for line in header.lines)}
     require(not _says(tags, "@targetlabel", "true"), f"{source}: @targetLabel means regression. feint needs classes.")
+    if shape is not None and not _has_labels(tags, body):
+        lines = [(body.origin.at(row), line.rstrip(": \t")) for row, line in enumerate(body.lines)]
+        series = [_series(where, line, len(lines)) for where, line in lines]
+        return _checked(body.origin, tags, series, gather(body.origin, series, None, optional=True))
     require(not _says(tags, "@classlabel", "false"), f"{source}: @classLabel is false. feint needs labelled series.")
     series, labels = [], []
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         values, colon, label = line.rpartition(":")
-        series.append((_timed if "(" in values else _plain)(where, values or line, len(body.lines)))
+        series.append(_series(where, values or line, len(body.lines)))
         require(colon and "," not in label, f"{where}: there is no label. It comes last, after a colon.")
-        labels.append(label)
-    records = gather(body.origin, series, labels)
-    _check_tags(body.origin, tags, series, records)
-    return records
+        labels.append("" if shape is not None and label.strip() == "?" else label)
+    return _checked(body.origin, tags, series, gather(body.origin, series, labels, optional=shape is not None))
+
+
+def _has_labels(tags: dict[str, list[str]], body: Text) -> bool:
+    """As the tag says. Without one, a label is a single word after a line's last colon."""
+    seen = bool(body.lines) and all(re.search(r":\s*[^,():\s][^,():]*$", line) for line in body.lines)
+    require(
+        not (seen and _says(tags, "@classlabel", "false")),
+        f"{body.origin.source}: @classLabel is false, but every line ends with a label. Correct the lines or the tag.",
+    )
+    return seen or _says(tags, "@classlabel", "true")
 
 
 def _says(tags: dict[str, list[str]], tag: str, value: str) -> bool:
     return tags.get(tag, [])[:1] == [value]
+
+
+def _series(where: str, values: str, count: int) -> Array:
+    return (_timed if "(" in values else _plain)(where, values, count)
 
 
 def _plain(where: str, values: str, count: int) -> Array:
@@ -55,7 +72,7 @@ def _timed(where: str, values: str, count: int) -> Array:
     return series
 
 
-def _check_tags(origin: Origin, tags: dict[str, list[str]], series: list[Array], records: Records) -> None:
+def _checked(origin: Origin, tags: dict[str, list[str]], series: list[Array], records: Records) -> Records:
     """Series that contradict the tags are the sign of a damaged file."""
     advice = "Correct the line or the tag."
     if declared := {name_of(word) for word in tags.get("@classlabel", [])[1:]}:
@@ -68,3 +85,4 @@ def _check_tags(origin: Origin, tags: dict[str, list[str]], series: list[Array],
         lengths = np.array([values.shape[1] for values in series])
         usual = np.bincount(lengths).argmax()
         origin.refuse(lengths != usual, f"the series doesn't have {usual} steps, but @equalLength is true. {advice}")
+    return records

@@ -19,9 +19,14 @@ IF_LONG = "If each row is a time step, name the columns with --id and --time."
 
 
 def parse(table: Table, columns: Columns) -> Records:
-    columns = _without_index(table, columns)
+    columns = without_index(table, columns)
     if not columns.labels:
         columns = _with_label(table, columns)
+    return collect(table, columns)
+
+
+def collect(table: Table, columns: Columns, *, optional: bool = False) -> Records:
+    """The series, once every column has its role."""
     require(columns.values, f"{table.origin.source}: no column is left for the values.")
     channels = _channels(table, columns.values) if table.header else {"": columns.values}
     check_shape(table.origin.source, len(table.body.lines), len(channels), len(columns.values) // len(channels))
@@ -32,12 +37,13 @@ def parse(table: Table, columns: Columns) -> Records:
     if not table.header and np.isnan(x[:, :, -1]).all():  # a delimiter that ends every line isn't a step
         x = x[:, :, : lengths_of(x).max()]
     groups = None if columns.group is None else texts[columns.group]
-    return gather(table.origin, x, y, groups, classes=classes, channels=list(channels) if len(channels) > 1 else [])
+    ids, names = None if columns.id is None else texts[columns.id], list(channels) if len(channels) > 1 else []
+    return gather(table.origin, x, y, groups, classes=classes, channels=names, ids=ids, optional=optional)
 
 
 def label_candidates(table: Table, columns: Columns) -> list[int]:
     """The end columns that have few distinct values."""
-    values = _without_index(table, columns).values
+    values = without_index(table, columns).values
     filled = [column for column in values if any(table.sample[column])]
     return [column for column in sorted({*filled[:1], *filled[-1:]}) if has_few_values(table.sample[column])]
 
@@ -51,7 +57,7 @@ def _with_label(table: Table, columns: Columns) -> Columns:
     return replace(columns, labels=found, values=[column for column in columns.values if column not in found])
 
 
-def _without_index(table: Table, columns: Columns) -> Columns:
+def without_index(table: Table, columns: Columns) -> Columns:
     """Drops a first column that names the rows."""
     first, rest = columns.values[:1], columns.values[1:]
     return replace(columns, values=rest) if len(rest) > 1 and _is_index(table, first[0], rest[0]) else columns
@@ -62,7 +68,7 @@ def _is_index(table: Table, column: int, beside: int) -> bool:
     cells = table.sample[column]
     if len(cells) < 4 or len(set(cells)) < len(cells) or not is_discrete(cells):
         return False
-    if table.header and _stem(table.header[column]) == _stem(table.header[beside]):
+    if table.header and stem(table.header[column]) == stem(table.header[beside]):
         return False
     counts = _counts_rows(table, column) and not _counts_rows(table, beside) and cells[0] in ("0", "1")
     return counts or all(map(is_text, cells)) or (len(cells) >= 10 and not is_discrete(table.sample[beside]))
@@ -74,7 +80,8 @@ def _counts_rows(table: Table, column: int) -> bool:
     return rising and numbers[-1] - numbers[0] == len(table.body.lines) - 1
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
+    """The name that a channel's steps share."""
     return LAST_NUMBER.sub("#", name.casefold())
 
 
@@ -82,14 +89,14 @@ def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
     """The columns of each channel: `t0, t1, ...` is one, and `ax0, ax1, ..., ay0, ay1, ...` are two."""
     source, stems = table.origin.source, defaultdict(list)
     for column in values:
-        stems[_stem(table.header[column])].append(column)
+        stems[stem(table.header[column])].append(column)
     if len(stems) == len(values):  # names without numbers, such as months
         hint = f"{source}: the column {table.title(values[0])!r} looks like an id, not a time step. {IF_LONG}"
         require(not has_few_values(table.sample[values[0]]), f"{hint} Otherwise number the steps: t0, t1, ...")
         return {"": values}
-    steps = {stem: [_step(table.header[column]) for column in group] for stem, group in stems.items()}
+    steps = {name: [_step(table.header[column]) for column in group] for name, group in stems.items()}
     usual = max(steps.values(), key=len)
-    if odd := [table.title(stems[stem][0]) for stem in stems if steps[stem] != usual]:
+    if odd := [table.title(stems[name][0]) for name in stems if steps[name] != usual]:
         raise FeintError(
             f"{source}: the column {odd[0]!r} isn't named like the time steps. "
             f"Say what it is with --label, --group or --ignore. {IF_LONG}"

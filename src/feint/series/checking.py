@@ -1,0 +1,307 @@
+"""New series, with or without labels, scored against a monitor."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+import torch
+from torch import Tensor
+
+from feint.core.engine import device_of, frozen, on_device, pick_device, seeded
+from feint.core.errors import FeintError, require
+from feint.core.progress import showing, task
+from feint.report import plain
+from feint.series.auditing.subject import open_model, opened
+from feint.series.classifier import Classifier
+from feint.series.evaluation import logits_of
+from feint.series.formats.options import Options
+from feint.series.formats.records import Records, Values, in_order, lengths_of, name_of
+from feint.series.formats.shape import Shape
+from feint.series.loading import load_new
+from feint.series.models import MODELS, Network
+from feint.series.monitors.base import Monitor
+
+T = TypeVar("T")
+Answer = str | tuple[str, ...]
+"""A class, or with several labels a series, all that apply."""
+
+FORMAT = 1
+MOST_ROWS, MOST_CLASSES, MOST_CHARACTERS = 20, 10, 40
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One series. `number` counts from 1, and what the file or the lack of a model leaves unknown is None."""
+
+    number: int
+    id: str | None
+    score: float
+    alarm: bool
+    predicted: Answer | None
+    label: Answer | None
+
+
+@dataclass(frozen=True)
+class Check:
+    """Each series in the order of its source. An alarm is a score above `threshold`; `padded` series were short."""
+
+    source: str
+    threshold: float
+    padded: int
+    series: tuple[Checked, ...] = field(repr=False)
+
+    @property
+    def count(self) -> int:
+        return len(self.series)
+
+    @property
+    def alarms(self) -> int:
+        return sum(one.alarm for one in self.series)
+
+    @property
+    def labelled(self) -> int:
+        return sum(one.label is not None for one in self.series)
+
+    @property
+    def accuracy(self) -> float | None:
+        """Over the series that have a label."""
+        return _accuracy(self.series)
+
+    @property
+    def accuracy_without_alarm(self) -> float | None:
+        return _accuracy([one for one in self.series if not one.alarm])
+
+    def as_dict(self) -> dict[str, Any]:
+        """Ready for strict JSON: a score that isn't finite is None."""
+        totals = ("count", "alarms", "padded", "labelled", "accuracy", "accuracy_without_alarm")
+        return {
+            "format": FORMAT,
+            "source": self.source,
+            "threshold": _finite(self.threshold),
+            **{name: getattr(self, name) for name in totals},
+            "series": [asdict(one) | {"score": _finite(one.score)} for one in self.series],
+        }
+
+    def __str__(self) -> str:
+        return plain("\n\n".join(filter(None, ["\n".join(_summary(self)), _listing(self.series)])))
+
+
+def check(
+    source: str | Path | Values,
+    monitor: Any,
+    model: Any = None,
+    *,
+    y: Values | None = None,
+    classes: str | Sequence[object] | None = None,
+    layout: str | None = None,
+    thresholds: float | Sequence[float] | None = None,
+    fill: float | None = None,
+    output: str | None = None,
+    device: str | torch.device | None = None,
+    quiet: bool = False,
+    **options: Unpack[Options],
+) -> Check:
+    """Scores each series of a file or an array against the monitor, and with a model classifies it too.
+
+    `monitor` and `model` are objects, saved files or `file.py:function`. `y` holds an array's labels, and
+    `label="none"` says that a file has none. `classes` names the model's outputs; the rest is as in `audit`.
+    """
+    rule: dict[str, Any] = {"layout": layout, "thresholds": thresholds, "fill": fill, "output": output}
+    rule = {name: value for name, value in rule.items() if value is not None}
+    for name in rule if classes is None else ["classes"]:
+        require(model is not None, f"--{name} describes a model. Pass one with --model, or leave the option out.")
+    with seeded(0), showing(quiet), task("Checking"):
+        monitor = _open_monitor(monitor)
+        classifier = None if model is None else replace(_open_classifier(model), **rule)
+        records = load_new(source, y, _shape(monitor, classifier), options)
+        x, labels = torch.from_numpy(records.x), _labels(records)
+        scores = _on_best(device, monitor, lambda place: on_device(monitor, place).score(x))
+        predicted: Sequence[Answer | None] = [None] * len(x)
+        if classifier is not None:
+            decisions, width = _on_best(device, classifier.model, partial(_decide, classifier, x, records.y.ndim == 2))
+            names = _class_names(classifier, classes, records, width, several=decisions.ndim == 2)
+            predicted, labels = _answers(decisions.tolist(), names), _renamed(records, labels, names)
+    ids = [None] * len(x) if records.ids is None else records.ids.tolist()
+    threshold = float(monitor.threshold)
+    rows = zip(ids, scores.tolist(), (scores > threshold).tolist(), predicted, labels, strict=True)
+    series = tuple(Checked(number, *row) for number, row in enumerate(rows, 1))
+    name = str(source) if isinstance(source, str | Path) else records.source
+    return Check(name, threshold, int((lengths_of(records.x) < x.shape[2]).sum()), series)
+
+
+def _open_monitor(source: Any) -> Monitor:
+    monitor = opened(source)
+    if isinstance(monitor, Monitor):
+        return monitor
+    name = source if isinstance(source, str | Path) else f"The {type(source).__name__}"
+    require(
+        not isinstance(monitor, Network | Classifier),
+        f"{name} is a classifier. Pass it as --model, and the monitor.safetensors of series harden as --monitor.",
+    )
+    raise FeintError(
+        f"{name} isn't a monitor with a threshold. If it is a classifier, pass it as --model. If it scores series "
+        "for tampering, wrap it: series.Custom(scorer).calibrate(clean_series)."
+    )
+
+
+def _open_classifier(source: Any) -> Classifier:
+    untrained = isinstance(source, str) and source in MODELS and not Path(source).exists()
+    require(not untrained, "check trains nothing. Pass a saved model, or file.py:function, as --model.")
+    require(not isinstance(source, Monitor), "The model is a monitor. Pass a classifier as the model.")
+    return Classifier.of(open_model(source))
+
+
+def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
+    """That of the monitor's members, or where the user's own monitor has none, of a built-in model."""
+    recipes = [part.recipe for part in monitor.modules() if isinstance(part, Monitor) and "channels" in part.recipe]
+    if classifier is not None and isinstance(classifier.model, Network):
+        recipes.append(classifier.model.recipe)
+    shapes = [Shape(recipe["channels"], recipe["length"]) for recipe in recipes] or [Shape()]
+    require(
+        shapes[0].channels == shapes[-1].channels,
+        f"The monitor and the model are for different data, of {shapes[0].channels} and {shapes[-1].channels} "
+        "channels. Pass a pair that were fitted on the same.",
+    )
+    return shapes[0]
+
+
+def _on_best(device: str | torch.device | None, model: Any, run: Callable[[torch.device], T]) -> T:
+    """Unless a device was asked for, a model that won't run on the best one stays put."""
+    best, own = pick_device(device), device_of(model, torch.device("cpu"))
+    try:
+        return run(best)
+    except (FeintError, RuntimeError):
+        if device is not None or best == own:
+            raise
+        return run(own)
+
+
+def _decide(classifier: Classifier, x: Tensor, several: bool, device: torch.device) -> tuple[Tensor, int]:
+    """The model's decisions, (N,) or (N, K), and its number of classes, which no labels are there to tell."""
+    classifier = replace(classifier, model=on_device(classifier.model, device), differentiable=False)
+    sample, y = x[:2].to(device), torch.zeros(1, dtype=torch.long)
+    with frozen(classifier.model), torch.no_grad():
+        bare = replace(classifier, thresholds=None, output="logits").checked(sample, y)
+        outputs = replace(bare, multilabel=True).logits(sample).shape[1]
+        if several or classifier.multilabel or (classifier.thresholds is not None and outputs > 1):
+            y = y.expand(1, outputs)
+        classifier = classifier.checked(sample, y)
+    logits = logits_of(classifier, x, device)
+    return classifier.predict(logits), logits.shape[1]
+
+
+def _class_names(
+    classifier: Classifier, given: str | Sequence[object] | None, records: Records, width: int, *, several: bool
+) -> list[str]:
+    """The name of each output: as the model knows it, else as given, else as the labels show if all of them occur."""
+    model, numbers = classifier.model, [str(number) for number in range(width)]
+    own = getattr(model, "classes_", None) if not several else None
+    known = [name_of(name) for name in (getattr(model, "recipe", {}).get("classes", ()) if own is None else own)]
+    if known and classifier.columns is not None:
+        known = [known[column] for column in classifier.columns]
+    if given is None:
+        found = list(records.classes) or in_order(label for label in records.y if label)
+        require(
+            known or len(found) in (0, width),
+            f"{records.source}: the model has {width} classes, but the labels are {_listed(found)}. "
+            "Name all of the model's classes, in its order, with --classes, or pass --label none.",
+        )
+        return known or found or numbers
+    names = [name_of(name) for name in (given.split(",") if isinstance(given, str) else given)]
+    require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {_listed(names)}.")
+    if sorted(names) == sorted(known):
+        return known
+    require(known in ([], numbers), f"The model's classes are {_listed(known)}. Leave --classes out.")
+    return names
+
+
+def _answers(decisions: list[Any], names: Sequence[str]) -> list[Answer]:
+    return [
+        names[row] if isinstance(row, int) else tuple(name for name, on in zip(names, row, strict=True) if on)
+        for row in decisions
+    ]
+
+
+def _labels(records: Records) -> Sequence[Answer | None]:
+    if records.classes:
+        return _answers(records.y.tolist(), records.classes)
+    return [label or None for label in records.y]
+
+
+def _renamed(records: Records, labels: Sequence[Answer | None], names: list[str]) -> Sequence[Answer | None]:
+    """The labels in the model's words. As in training, those that count from 0 may stand for its classes."""
+    found = set(records.classes or records.y) - {""}
+    keys = names if found <= set(names) else [str(number) for number in range(len(names))]
+    if keys != names and all(name.lstrip("-").isdecimal() for name in names):
+        keys = names  # a 0 among the classes 1 and 2 is a stranger, not the first of them
+    require(
+        found <= set(keys) and len(records.classes) in (0, len(names)),
+        f"{records.source}: the labels are {_listed(in_order(found))}, but the model's classes are {_listed(names)}. "
+        "Correct them, name their column with --label or --id, or pass --label none.",
+    )
+    if records.classes:
+        return _answers(records.y[:, [records.classes.index(key) for key in keys]].tolist(), names)
+    return [None if label is None else names[keys.index(str(label))] for label in labels]
+
+
+def _accuracy(series: Sequence[Checked]) -> float | None:
+    pairs = [(one.predicted, one.label) for one in series if one.predicted is not None and one.label is not None]
+    return sum(_members(predicted) == _members(label) for predicted, label in pairs) / len(pairs) if pairs else None
+
+
+def _members(answer: Answer) -> tuple[str, ...]:
+    return (answer,) if isinstance(answer, str) else answer
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _summary(result: Check) -> list[str]:
+    lines = [
+        f"{result.source}: the alarm went off for {result.alarms:,} of {result.count:,} series "
+        f"({result.alarms / result.count:.1%}), at scores above {result.threshold:.4g}."
+    ]
+    if result.padded:
+        lines.append(f"Shorter than the monitor's length, and padded: {result.padded:,} series.")
+    if said := Counter(name for one in result.series for name in _members(one.predicted or ())):
+        lines.append(f"Predicted: {_listed([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
+    if result.accuracy is not None:
+        passed = result.accuracy_without_alarm
+        rest = "" if passed is None else f", and {passed:.1%} on those without an alarm"
+        lines.append(f"Accuracy: {result.accuracy:.1%} on {result.labelled:,} labelled series{rest}.")
+    return lines
+
+
+def _listing(series: Sequence[Checked]) -> str:
+    """A table of every series if they are few, and otherwise of the alarms with the highest scores."""
+    shown, note = series, []
+    if len(series) > MOST_ROWS:
+        alarms = sorted((one for one in series if one.alarm), key=lambda one: -one.score)
+        shown = sorted(alarms[:MOST_ROWS], key=lambda one: one.number)
+        which = f"the {MOST_ROWS} alarms with the highest scores" if len(alarms) > MOST_ROWS else "the alarms"
+        note = ["", f"These are {which}. --json lists every series."]
+    names = [name for name in Checked.__annotations__ if any(getattr(one, name) is not None for one in shown)]
+    rows = [names, *([_cell(getattr(one, name)) for name in names] for one in shown)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *note]) if shown else ""
+
+
+def _cell(value: object) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.4g}"
+        case tuple():
+            value = ", ".join(value) or "(none)"
+    text = "" if value is None else plain(str(value)).replace("\n", "\\n")
+    return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 3] + "..."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_CLASSES]) + (", ..." if len(names) > MOST_CLASSES else "")
