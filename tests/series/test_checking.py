@@ -49,7 +49,7 @@ def test_every_figure_by_hand(file):
         (5, "e", 200, True, "up", None),
     ]
     counts = {"format": 1, "source": str(file), "threshold": 95, "count": 5, "alarms": 2, "padded": 0, "labelled": 4}
-    assert result == counts | {"accuracy": 1 / 2, "accuracy_without_alarm": 2 / 3}
+    assert result == counts | {"incomplete": 0, "accuracy": 1 / 2, "accuracy_without_alarm": 2 / 3}
 
 
 def test_the_command_prints_strict_json_and_exits_with_0_on_alarms(saved, tmp_path, monkeypatch):
@@ -87,6 +87,14 @@ def test_one_class_doesnt_say_which_output_it_is():
     assert named.accuracy == 1 and named.series[0].label == "fault"
 
 
+def test_an_estimator_names_its_own_classes():
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression().fit(X.flatten(1).numpy(), np.array(["up", "down"])[Y])
+    result = check(X, toys.guide(), model)
+    assert [one.predicted for one in result.series] == list(model.predict(X.flatten(1).numpy()))
+
+
 def test_several_labels_a_series():
     x, model = np.array([[3.0, -3], [3, 3], [-3, -3]]), lambda x: x[:, 0]
     expected = [("p",), ("p", "q"), ()]
@@ -96,7 +104,7 @@ def test_several_labels_a_series():
 
 def test_a_score_that_is_nan_is_an_alarm_and_null():
     result = check([[np.nan, 1.0]], FIRST).as_dict()
-    assert result["series"][0]["score"] is None and result["alarms"] == 1
+    assert result["series"][0]["score"] is None and result["alarms"] == result["incomplete"] == 1
 
 
 def test_the_text_is_short_and_steers_no_terminal(file):

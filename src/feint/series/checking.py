@@ -47,11 +47,15 @@ class Checked:
 
 @dataclass(frozen=True)
 class Check:
-    """Each series in the order of its source. An alarm is a score above `threshold`; `padded` series were short."""
+    """Each series in the order of its source. An alarm is a score above `threshold`.
+
+    `padded` counts the series that are shorter than the monitor's, and `incomplete` those with a missing value.
+    """
 
     source: str
     threshold: float
     padded: int
+    incomplete: int
     series: tuple[Checked, ...] = field(repr=False)
 
     @property
@@ -77,7 +81,7 @@ class Check:
 
     def as_dict(self) -> dict[str, Any]:
         """Ready for strict JSON: a score that isn't finite is None."""
-        totals = ("count", "alarms", "padded", "labelled", "accuracy", "accuracy_without_alarm")
+        totals = ("count", "alarms", "padded", "incomplete", "labelled", "accuracy", "accuracy_without_alarm")
         return {
             "format": FORMAT,
             "source": self.source,
@@ -130,7 +134,9 @@ def check(
     rows = zip(ids, scores.tolist(), (scores > threshold).tolist(), predicted, labels, strict=True)
     series = tuple(Checked(number, *row) for number, row in enumerate(rows, 1))
     name = str(source) if isinstance(source, str | Path) else records.source
-    return Check(name, threshold, int((lengths_of(records.x) < x.shape[2]).sum()), series)
+    lengths = torch.from_numpy(lengths_of(records.x))
+    padded, incomplete = lengths < x.shape[2], (x == x).sum((1, 2)) < lengths * x.shape[1]
+    return Check(name, threshold, int(padded.sum()), int(incomplete.sum()), series)
 
 
 def _open_monitor(source: Any) -> Monitor:
@@ -208,7 +214,7 @@ def _class_names(
         require(
             known or len(found) in (0, width),
             f"{records.source}: the model has {width} classes, but the labels are {_listed(found)}. "
-            "Name all of the model's classes, in its order, with --classes, or pass --label none.",
+            "Name all of the model's classes, in its order, with --classes. If these aren't labels, use --ignore.",
         )
         return known or found or numbers
     names = [name_of(name) for name in (given.split(",") if isinstance(given, str) else given)]
@@ -266,8 +272,9 @@ def _summary(result: Check) -> list[str]:
         f"{result.source}: the alarm went off for {result.alarms:,} of {result.count:,} series "
         f"({result.alarms / result.count:.1%}), at scores above {result.threshold:.4g}."
     ]
-    if result.padded:
-        lines.append(f"Shorter than the monitor's length, and padded: {result.padded:,} series.")
+    for count, flaw in ((result.padded, "Short, and padded"), (result.incomplete, "With missing values")):
+        if count:
+            lines.append(f"{flaw}: {count:,} series. That alone can set off a monitor fitted on whole series.")
     if said := Counter(name for one in result.series for name in _members(one.predicted or ())):
         lines.append(f"Predicted: {_listed([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
     if result.accuracy is not None:

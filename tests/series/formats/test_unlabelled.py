@@ -142,13 +142,14 @@ def test_label_none_drops_labels_that_are_there(new, encode, name):
     [
         ("a.csv", table(X[:, 0]), (1, 6), "up to 6 steps, but the longest series has 8"),
         ("a.csv", long(X), (1, 8), "'y' differs|1 channel, but these have"),
+        ("a.csv", long(X[:, :1]) + "Total,28,3.5\n", (1, 8), "looks like a summary"),
         ("a.npz", npz(X.transpose(0, 2, 1)), (3, 8), "swap the last two"),
         ("a.csv", table(X[:3, 0].T), (1, 8), "transpose"),
         ("a.csv", table([[1, *WHOLE[0, 0]]]), (1, 8), "columns 1 and 9 both look like labels"),
         ("a.ts", "@classLabel false\n@data\n1,2:1\n", (2, 8), "every line ends with a label"),
         ("a.arff", arff(X[:, :1], [*STEPS[:7], "class"]), (1, 8), "class, may hold labels"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_doesnt_fit_is_refused(new, file, text, shape, message):
     with pytest.raises(FeintError, match=message):

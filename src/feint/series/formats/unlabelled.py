@@ -55,6 +55,8 @@ def _long(table: Table, columns: Columns, time: int, shape: Shape) -> Records:
             advice = f"Pass --label {name} or --ignore {name}."
             require(not _is_words(table.sample[column]), f"{table.origin.source}: column {name} holds text. {advice}")
     records = long.collect(table, columns, time, optional=True)
+    if records.ids is not None and records.ids[-1].lower() in wide.SUMMARIES:
+        raise FeintError(f"{table.origin.at(-1)}: {records.ids[-1]!r} looks like a summary, not a series. Remove it.")
     if _undecided(table, columns):
         low, high = np.fmin.reduce(records.x, 2), np.fmax.reduce(records.x, 2)
         if (constant := ((low == high) & (low % 1 == 0)).all(0)).any():
