@@ -52,20 +52,28 @@ class Monitoring:
     @cached_property
     def guides(self) -> list[Monitor]:
         with task("Fitting the guides"):
-            network = self.fitted("differences", self._examples(0.02, 0.007, 0.002), 2, folds=1)
-            outlier = self.fitted("outlier", None, 2)
-        return [self.discriminator("ifgsm"), *network.members, *outlier.members, *self.added_guides]
+            fitted = [self.guide("differences"), self.guide("outlier")]
+        return [self.discriminator("ifgsm"), *fitted, *self.added_guides]
+
+    def guide(self, name: str, salt: int = 2) -> Monitor:
+        if name == "outlier":
+            return self.fitted(name, None, salt).members[0]
+        return self.fitted(name, self._examples(0.02, 0.007, 0.002), salt, folds=1).members[0]
 
     def discriminator(self, family: str) -> Monitor:
-        """The paper's discriminator for one family of attacks. It has the model's own architecture where it can."""
+        """The paper's discriminator for one family of attacks."""
         if family not in self.curricula:
-            case, model = self.case, self.case.classifier.model
-            design: dict[str, Any] = {"model": "rescnn", "width": 32}
-            if isinstance(model, Network) and case.effort.questions:
-                design = {"model": model.name, **model.sizes}
-            settings: dict[str, Any] = {"rounds": case.effort.rounds, "seed": case.seed + 3, "device": case.device}
-            self.curricula[family] = fit_discriminator(case.known, self._weakening(family), **settings, **design)
+            self.curricula[family] = self.curriculum(family)
         return self.curricula[family].discriminator
+
+    def curriculum(self, family: str, salt: int = 3, **design: Any) -> Curriculum:
+        """Fits a discriminator. Without a `design` it has the model's own architecture where it can."""
+        case, model = self.case, self.case.classifier.model
+        if not design and isinstance(model, Network) and case.effort.questions:
+            design = {"model": model.name, **model.sizes}
+        design = design or {"model": "rescnn", "width": 32}
+        settings: dict[str, Any] = {"rounds": case.effort.rounds, "seed": case.seed + salt, "device": case.device}
+        return fit_discriminator(case.known, self._weakening(family), **settings, **design)
 
     @cached_property
     def stand_ins(self) -> list[Network]:

@@ -1,0 +1,111 @@
+"""A study's report: what finished and what didn't, and each experiment's tables and figures."""
+
+import platform
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+import feint
+from feint.report import Figure, Report, Section, Table
+from feint.study.experiment import Cell
+from feint.study.file import Study
+from feint.study.reporting import tables
+from feint.study.reporting.figures import charts
+from feint.study.reporting.results import Results, as_csv
+from feint.study.running.schedule import Schedule
+from feint.study.running.shelf import Shelf
+from feint.study.running.worker import Failure
+from feint.study.tasks import Task
+
+RESULTS = "results.csv"
+
+
+def report(study: Study, results: list[Results], schedule: Schedule, call: Mapping[str, Any], seconds: float) -> Report:
+    planned = sorted((cell for result in results for cell in result.cells), key=lambda cell: len(cell.tasks))
+    cells = {cell.task.key: cell for cell in planned}  # of a cell that experiments share, the one with a picture
+    finished = {key for key, cell in cells.items() if schedule.has(cell.tasks)}
+    whys = ((cell, [schedule.failures.get(task.key) for task in cell.tasks]) for cell in cells.values())
+    failed = [(cell, next(filter(None, reasons))) for cell, reasons in whys if any(reasons)]
+    counts = {
+        "planned": len(cells),
+        "computed": len(finished & schedule.tasks.keys()),
+        "reused": len(finished - schedule.tasks.keys()),
+        "failed": len(failed),
+        "left": len(cells) - len(finished) - len(failed),
+    }
+    work = _work([cell.task for cell in cells.values()], schedule.shelf)
+    fields = {
+        "complete": len(finished) == len(cells),
+        "cells": counts,
+        "failures": [cell.labels | {"cause": why.cause, "traceback": why.trace} for cell, why in failed],
+        "results": [row for result in results for row in result.rows],
+        "settings": {**call, "experiments": {r.experiment.name: _written(r) for r in results}},
+        "versions": {"feint": feint.__version__, "torch": str(torch.__version__), "python": platform.python_version()},
+        "worker_seconds": work,
+        "seconds": seconds,
+    }
+    details = [study.about, *_notes(results), _account(counts, work, seconds)]
+    sections = [
+        *_failures(failed),
+        *(part for result in results if result.rows for part in _sections(result, schedule.shelf)),
+    ]
+    attachments = {RESULTS: partial(as_csv, results)}
+    return Report(study.title, _verdict(counts), list(filter(None, details)), sections, fields, attachments)
+
+
+def _verdict(counts: Mapping[str, int]) -> str:
+    planned, failed, left = counts["planned"], counts["failed"], counts["left"]
+    if not failed and not left:
+        return f"All {planned} cells are finished." if planned > 1 else "The study's one cell is finished."
+    troubles = [f"{count} {what}" for count, what in ((failed, "failed"), (left, "ran out of time")) if count]
+    return f"Of {planned} cells, {' and '.join(troubles)}. The same command tries those again, and keeps the rest."
+
+
+def _account(counts: Mapping[str, int], work: Mapping[str, float], seconds: float) -> str:
+    spent = " and ".join(f"{total / 60:.1f} minutes of workers' time on {device}" for device, total in work.items())
+    run = f"This run took {seconds / 60:.1f} minutes. It computed {counts['computed']} and reused {counts['reused']}."
+    return run + (f" The finished cells and what they share took {spent}." if work else "")
+
+
+def _notes(results: Sequence[Results]) -> list[str]:
+    return list(dict.fromkeys(note for result in results for note in result.experiment.caveats(result.rows)))
+
+
+def _failures(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:
+    if failed:
+        rows = [(str(cell), why.cause) for cell, why in failed]
+        yield Section("Failed cells", [Table(["Cell", "Cause"], rows, "report.json has the tracebacks.")], brief=True)
+
+
+def _sections(results: Results, shelf: Shelf) -> Iterator[Section]:
+    experiment = results.experiment
+    title = experiment.title or experiment.name
+    words = [text for text in (experiment.about, *experiment.caveats(results.rows)) if text]
+    details = [tables.in_detail(results, name) for name in experiment.metrics]
+    pictures: list[Figure] = [*charts(results), *experiment.pictures_of(results.cells, shelf.get)]
+    if not experiment.averaged or len(results.names("data")) * len(results.names("model")) == 1:
+        yield Section(title, [*words, *details, *pictures], brief=True)
+        return
+    ranks = tables.mean_ranks(results) if len(results.names("attack")) > 1 else None
+    yield Section(title, [*words, tables.means(results), *([ranks] if ranks else []), *pictures], brief=True)
+    yield Section(f"{title}, for each model", details)
+
+
+def _written(results: Results) -> dict[str, Any]:
+    return {key: getattr(results.experiment, key) for key in results.experiment.file_keys()}
+
+
+def _work(tasks: Sequence[Task], shelf: Shelf) -> dict[str, float]:
+    """The seconds that these tasks and their prerequisites took on each kind of device, in whichever run."""
+    seconds: dict[str, float] = defaultdict(float)
+    waiting, seen = list(tasks), set()
+    while waiting:
+        if (task := waiting.pop()).key not in seen:
+            seen.add(task.key)
+            waiting += task.needs.values()
+            if run := shelf.run(task):
+                seconds[run["device"]] += run["seconds"]
+    return dict(seconds)

@@ -1,0 +1,1 @@
+"""Running tasks on an executor, and keeping what they make."""

@@ -1,0 +1,131 @@
+"""The attack of a cell: one of feint's by name or the user's own, with the study's settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from feint.core.errors import choose
+from feint.series import IFGSM, PGD, SGM, Boundary, Minimal, Natural, NaturalBlackbox, Noise, SimBA, Transfer
+from feint.series.attacks.base import Attack
+from feint.series.auditing.attacks import ATTACKS, TRIAL_SERIES
+from feint.series.auditing.case import Case
+from feint.series.auditing.findings import _settings
+from feint.series.auditing.monitoring import Monitoring
+from feint.series.protocol import CONCEALMENTS, FEWEST_STEPS, Selection, paper_grid, select
+from feint.series.split import Split
+from feint.study.checks import call_with, check, keywords
+from feint.study.entries import combinations
+from feint.study.sources import Source
+
+KINDS: dict[str, type[Attack]] = {
+    "ifgsm": IFGSM,
+    "pgd": PGD,
+    "simba": SimBA,
+    "sgm": SGM,
+    "minimal": Minimal,
+    "natural": Natural,
+    "natural-blackbox": NaturalBlackbox,
+    "boundary": Boundary,
+    "transfer": Transfer,
+    "noise": Noise,
+}
+NOT_SETTINGS = ("guides", "seed", "device", "reference", "stand_ins", "conceal", "target")
+SIZES = ("eps", "step_size")
+"""In a grid these are in standard deviations, so that one grid serves every data set."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """An entry of `attacks`. One of the combinations in `grid` is chosen, and `cap` bounds steps and queries."""
+
+    attack: str | Source
+    settings: Mapping[str, Any]
+    grid: Mapping[str, Sequence[Any]]
+    cap: int | None
+    paper: bool
+
+    @property
+    def family(self) -> str:
+        return self.attack.partition("+")[0] if isinstance(self.attack, str) else "own"
+
+    @property
+    def traced(self) -> bool:
+        """Whether it runs the paper's grid, and has its step chosen too."""
+        return self.paper and KINDS.get(self.family) in FEWEST_STEPS
+
+    @property
+    def discriminator(self) -> str:
+        """The family whose discriminator scores its Concealability: as in an audit, iFGSM's unless it has its own."""
+        return self.family if self.traced or self.concealed or self.family == "sgm" else "ifgsm"
+
+    @property
+    def concealed(self) -> bool:
+        return isinstance(self.attack, str) and "+" in self.attack
+
+    @property
+    def usual_guides(self) -> list[str]:
+        if self.family.startswith("natural"):
+            return ["discriminator", "differences", "outlier"]
+        return ["discriminator"] if self.concealed or self.family == "own" else []
+
+    def rehearse(self, train: Split, offered: Mapping[str, Any]) -> None:
+        """Builds the attack with every setting that it will get, and runs nothing."""
+        if isinstance(self.attack, Source):
+            attack = self.attack.attack(Attack, {**offered, **self.settings})
+        else:
+            choose("attack", self.attack, ATTACKS)
+            way = self.attack.partition("+")[2]
+            attack = call_with(KINDS[self.family], {**offered, "conceal": CONCEALMENTS[way][0] if way else None})
+        for point in combinations(self.grid):
+            check({**self.settings, **point}, _types(attack))
+            tried = self._adjusted(attack, point)
+            tried.budget(train.x)
+            tried.settings(train.x)
+
+    def chosen(self, case: Case, monitoring: Monitoring) -> tuple[Attack, Selection | None]:
+        """The attack to run. Under the paper's protocol its settings are chosen on the test series."""
+        starts, points = self._starts(case, monitoring), [_in_units(point, case) for point in combinations(self.grid)]
+        batches = [_distinct([self._adjusted(attack, point) for attack in starts]) for point in points]
+        if not self.traced and len(batches) == 1:
+            return batches[0][0], None
+        series = case.test if self.paper else case.some(case.known, TRIAL_SERIES)
+        discriminator = monitoring.discriminator(self.discriminator)
+        choices = [select(batch, case.classifier, series, discriminator, steps=self.traced) for batch in batches]
+        best = max(choices, key=lambda choice: choice.scores.successfulness)
+        return best.attack, best if self.paper else None
+
+    def _starts(self, case: Case, monitoring: Monitoring) -> list[Attack]:
+        shared: dict[str, Any] = {"guides": monitoring.guides, "seed": case.seed, "device": case.device}
+        if isinstance(self.attack, Source):
+            offered = {"eps": case.limits.eps, "norm": case.limits.norm, "reference": case.yardstick.train}
+            return [replace(self.attack.attack(Attack, {**offered, **shared, **self.settings}), **shared)]
+        if self.traced:
+            return paper_grid(self.attack, case.yardstick.std, **shared)
+        return [replace(ATTACKS[self.attack](case, monitoring), **shared)]
+
+    def _adjusted(self, attack: Attack, point: Mapping[str, Any]) -> Attack:
+        settings = {**self.settings, **point}
+        if (conceal := getattr(attack, "conceal", None)) is not None:
+            own = {field.name: settings.pop(field.name) for field in fields(conceal) if field.name in settings}
+            settings["conceal"] = replace(conceal, **own)
+        for name in ("steps", "queries"):
+            if self.cap and (count := settings.get(name, getattr(attack, name, None))):
+                settings[name] = min(count, self.cap)
+        if restarts := settings.get("restarts", getattr(attack, "restarts", None)):
+            settings["restarts"] = min(restarts, self.cap - 1) if self.cap else restarts
+        return replace(attack, **settings)
+
+
+def _types(attack: Attack) -> dict[str, Any]:
+    conceal = getattr(attack, "conceal", None)
+    return keywords(type(attack), *NOT_SETTINGS) | ({} if conceal is None else keywords(type(conceal)))
+
+
+def _in_units(point: Mapping[str, Any], case: Case) -> dict[str, Any]:
+    std = case.yardstick.std
+    return {name: std.new_tensor(v).reshape(-1, 1) * std if name in SIZES else v for name, v in point.items()}
+
+
+def _distinct(attacks: Sequence[Attack]) -> list[Attack]:
+    """A setting that the study fixes can make several points of the paper's grid the same."""
+    return list({str(_settings(attack)): attack for attack in attacks}.values())

@@ -1,0 +1,1 @@
+"""Studies of multi-frame detectors."""

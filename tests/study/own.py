@@ -1,0 +1,44 @@
+"""A user's attack that goes wrong in whichever way a file beside this one asks for."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from feint import series
+
+HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fragile(series.PGD):
+    def search(self, job):
+        print(f"searching with {torch.get_num_threads()} threads")
+        if (HERE / "raise").exists():
+            raise RuntimeError("out of luck")
+        if (HERE / "die").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        if (HERE / "hang").exists():
+            (HERE / "hang").write_text(str(os.getpid()))
+            (HERE / "hang").rename(HERE / "hanging")
+            time.sleep(120)
+        return super().search(job)
+
+
+def fragile():
+    return Fragile
+
+
+def ready_made():
+    return series.PGD(eps=0.25, steps=3)
+
+
+def no_attack():
+    return 3
+
+
+def linear():
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(16, 2))
