@@ -61,7 +61,7 @@ def test_nearest_solves_two_linear_constraints():
 
 
 def test_adam_is_torchs():
-    theirs, ours, state = torch.zeros(5, 7, requires_grad=True), torch.zeros(5, 7), {}
+    theirs, ours, state = torch.zeros(5, 7, requires_grad=True), torch.zeros(5, 7), {"time": torch.zeros(5), "z": A}
     optimiser = torch.optim.Adam([theirs], 0.1, maximize=True)
     for slope in (A, D, A):
         theirs.grad, ours = slope, Adam(0.1)(ours, slope, None, state)

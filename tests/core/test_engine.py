@@ -84,4 +84,4 @@ def test_replay_captures_what_it_can_and_runs_the_rest_eagerly(waits):
     state = {"x": torch.zeros(3, device="cuda")}
     for _ in range(5):
         state = replay(state)
-    assert state["x"].tolist() == [5, 5, 5] and (replay.captured is None) == waits
+    assert state["x"].tolist() == [5, 5, 5] and bool(replay.graphs) != waits

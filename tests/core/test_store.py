@@ -95,13 +95,13 @@ def test_weights_of_the_wrong_type_are_refused(tmp_path):
 
 @pytest.mark.parametrize("layer", [nn.ReLU, lambda: nn.Linear(1, 1)])
 def test_any_kind_of_model_is_stopped_from_growing_without_end(layer, tmp_path):
-    def endless(recipe):
+    def endless():
         layers = nn.ModuleList()
         while True:
             layers.append(layer())
 
     with pytest.raises(FeintError, match="more layers than"):
-        restore(forged(tmp_path, {"recipe": {"kind": "endless"}}), endless)
+        restore(forged(tmp_path, {"recipe": {"kind": "endless"}}), {"endless": endless})
     assert len(nn.ModuleList(layer() for _ in range(2000))) == 2000
 
 

@@ -4,16 +4,22 @@ import os
 import sys
 import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import feint
-from feint.cli import series
+from feint.cli import series, video
+from feint.cli.check import check
 from feint.cli.options import Device, Effort, Folder, Quiet, Seed
+from feint.cli.output import show
+from feint.cli.study import study
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+series.app.command()(check)
 app.add_typer(series.app, name="series")
+app.add_typer(video.app, name="video")
+app.command()(study)
 
 
 def _version(asked: bool) -> None:
@@ -26,7 +32,7 @@ def _version(asked: bool) -> None:
 def about(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
 ) -> None:
-    """Audit models that read data over time: how small a change fools them, and would a monitor notice?"""
+    """Audit and harden models that read data over time."""
 
 
 @app.command()
@@ -37,12 +43,18 @@ def demo(
     effort: Effort = "quick",
     quiet: Quiet = False,
 ) -> None:
-    """Train a model on the built-in GunPoint data and audit it.
+    """Train and audit a classifier on the built-in GunPoint data, and a detector on made-up streets.
 
     Example: feint demo --out out
     """
-    data = feint.series.load("GunPoint")
-    series.show(feint.series.audit("rescnn", data, effort=effort, seed=seed, device=device, quiet=quiet, out=out), out)
+    from feint.report.advice import Invocation
+
+    shared: dict[str, Any] = {"effort": effort, "seed": seed, "device": device, "quiet": quiet}
+    called = Invocation(["GunPoint"], {"model": ["--model", str(out / "model.safetensors")]})
+    show(feint.series.audit("rescnn", feint.series.load("GunPoint"), out=out, called=called, **shared), out)
+    print()
+    called = Invocation(["synthetic"], {"model": ["--model", str(out / "video" / "model.safetensors")]})
+    show(feint.video.audit("tiny", "synthetic", out=out / "video", called=called, **shared), out / "video")
 
 
 def main() -> None:
@@ -59,6 +71,10 @@ def main() -> None:
 
         print(f"Error: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Stopped.", file=sys.stderr)
+        raise
     except Exception:
         traceback.print_exc()
         sys.exit(3)

@@ -21,14 +21,25 @@ Device = Annotated[str | None, option("NAME", "cpu, cuda or cuda:N. [default: th
 Effort = Annotated[str, option("LEVEL", "quick, standard or thorough.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Folder = Annotated[Path, option("DIR", "The folder for the report.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Attacks = Annotated[str | None, option("A,B", "Replaces the effort's attacks.")]
+ModelFile = Annotated[Path, option("FILE", "Where to save the model.")]
+Updates = Annotated[int | None, option("N", "How many batches to train on. [default: by effort and data]")]
+FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from new weights instead of the model's.")]
+
+
+def single(name: str, text: str, parse: Callable[[str], T], example: str) -> T:
+    try:
+        return parse(text)
+    except (ValueError, ArithmeticError) as error:
+        raise FeintError(f"{name} can't be {text!r}. Write it like {example}.") from error
 
 
 def parsed(name: str, text: str | None, parse: Callable[[str], T], example: str) -> list[T] | None:
     """The values between the commas."""
-    try:
-        return None if text is None else [parse(part.strip()) for part in text.split(",")]
-    except (ValueError, ArithmeticError) as error:
-        raise FeintError(f"{name} can't be {text!r}. Write it like {example}.") from error
+    if text is None:
+        return None
+    return single(name, text, lambda whole: [parse(part.strip()) for part in whole.split(",")], example)
 
 
 def amount(text: str) -> float:
@@ -39,9 +50,9 @@ def amounts(name: str, text: str | None) -> list[float] | None:
     return parsed(name, text, amount, "0.1 or 5/255, or 0.1,2.5 for several")
 
 
-def pair(parse: Callable[[str], T]) -> Callable[[str], tuple[T, T]]:
+def pair(parse: Callable[[str], T], separator: str = ":") -> Callable[[str], tuple[T, T]]:
     def split(text: str) -> tuple[T, T]:
-        first, second = text.split(":")
+        first, second = text.split(separator)
         return parse(first), parse(second)
 
     return split

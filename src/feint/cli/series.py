@@ -1,18 +1,16 @@
 """`feint series ...`"""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import feint
 from feint.cli import options
-from feint.cli.options import Device, Effort, Folder, Quiet, Seed, amounts, option, pair, parsed
-
-if TYPE_CHECKING:
-    from feint.report import Report
+from feint.cli.options import (
+    AsJson, Attacks, Device, Effort, Folder, FromScratch, ModelFile, Quiet, Seed, Updates, amounts, option, pair, parsed,
+)  # fmt: skip
+from feint.cli.output import gated, invocation, show, show_info
 
 app = typer.Typer(no_args_is_help=True, help="Time-series classifiers.", rich_markup_mode=None)
 
@@ -26,6 +24,18 @@ Group = Annotated[str | None, option("COLUMN", "Keeps each patient or machine on
 Ignore = Annotated[str | None, option("COLUMNS", "Columns to leave out.")]
 Decimal = Annotated[str | None, option("MARK", "The decimal mark: . or ,")]
 Header = Annotated[bool | None, typer.Option(help="Whether the first row names the columns.")]
+Model = Annotated[str, option("MODEL", "A built-in name, a saved file or file.py:function.", "--model")]
+Eps = Annotated[str | None, option("E", "The budget, in your units: one, or one for each channel.")]
+Norm = Annotated[str, option("linf|l2", "How a change is measured.")]
+Limit = Annotated[int | None, option("N", "How many test series to audit, sampled by class.")]
+Bounds = Annotated[str | None, option("LOW,HIGH", "The sensor's range, or LOW:HIGH,... for each channel.")]
+Quantum = Annotated[str | None, option("Q", "The sensor's smallest step: one, or one for each channel.")]
+OnlyChannels = Annotated[str | None, option("0,2", "The channels that an attacker can change.")]
+OnlySteps = Annotated[str | None, option("0:50,80:90", "The spans of steps that an attacker can change.")]
+Layout = Annotated[str | None, option("ncl|nlc", "nlc if the model takes (N, L, C). [default: ncl]")]
+Thresholds = Annotated[str | None, option("P,Q", "The probabilities above which labels count.")]
+Fill = Annotated[float | None, option("X", "What the model gets for missing values. [default: NaN]")]
+Output = Annotated[str | None, option("KIND", "logits or probabilities. [default: found by trying]")]
 
 
 def _reading(context: typer.Context) -> dict[str, Any]:
@@ -33,15 +43,23 @@ def _reading(context: typer.Context) -> dict[str, Any]:
     return {name: context.params[name] for name in names}
 
 
-def show(report: "Report", out: Path) -> None:
-    print(f"{report}\n\nReport: {out / 'report.html'}")
+def _shared(context: typer.Context) -> dict[str, Any]:
+    """The data, and the options that audit and harden pass on alike."""
+    given = context.params
+    settings = {name: given[name] for name in "norm limit layout fill output effort seed device quiet out".split()}
+    settings |= {name: amounts(f"--{name}", given[name]) for name in ("eps", "quantum", "thresholds")}
+    settings |= {"bounds": options.bounds(given["bounds"]), "called": invocation(context)}
+    channels = parsed("--only-channels", given["only_channels"], int, "0,2")
+    steps = parsed("--only-steps", given["only_steps"], pair(int), "0:50,80:90")
+    data = feint.series.load(given["data"], classes=given["classes"], seed=given["seed"], **_reading(context))
+    return settings | {"data": data, "mask": feint.series.mask(data.test.x, channels, steps) if channels or steps else None}
 
 
 @app.command()
 def info(
     context: typer.Context,
     data: Source,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     test: Test = None, label: Label = None, id: Id = None, time: Time = None, group: Group = None,
     ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
 ) -> None:  # fmt: skip
@@ -49,15 +67,14 @@ def info(
 
     Example: feint series info export.csv --label state
     """
-    summary = feint.series.info(data, **_reading(context))
-    print(json.dumps(asdict(summary), allow_nan=False) if as_json else summary)
+    show_info(feint.series.info(data, **_reading(context)), as_json)
 
 
 @app.command()
 def train(
     context: typer.Context,
     data: Source,
-    out: Annotated[Path, option("FILE", "Where to save the model.")],
+    out: ModelFile,
     model: Annotated[str, option("NAME", "rescnn, rnn-attention, patchtst or s4.")] = "rescnn",
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
     group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
@@ -77,22 +94,12 @@ def train(
 def audit(
     context: typer.Context,
     data: Source,
-    model: Annotated[str, option("MODEL", "A built-in name, a saved file or file.py:function.", "--model")] = "rescnn",
-    attacks: Annotated[str | None, option("A,B", "Replaces the effort's attacks.")] = None,
-    eps: Annotated[str | None, option("E", "The budget, in your units: one, or one for each channel.")] = None,
-    norm: Annotated[str, option("linf|l2", "How a change is measured.")] = "linf",
-    limit: Annotated[int | None, option("N", "How many test series to audit, sampled by class.")] = None,
+    model: Model = "rescnn", attacks: Attacks = None, eps: Eps = None, norm: Norm = "linf", limit: Limit = None,
     out: Folder = Path("feint-audit"),
     fail_under: Annotated[float | None, option("X", "Exit with 1 if any class's robust accuracy is lower.")] = None,
-    bounds: Annotated[str | None, option("LOW,HIGH", "The sensor's range, or LOW:HIGH,... for each channel.")] = None,
-    quantum: Annotated[str | None, option("Q", "The sensor's smallest step: one, or one for each channel.")] = None,
-    only_channels: Annotated[str | None, option("0,2", "The channels that an attacker can change.")] = None,
-    only_steps: Annotated[str | None, option("0:50,80:90", "The spans of steps that an attacker can change.")] = None,
+    bounds: Bounds = None, quantum: Quantum = None, only_channels: OnlyChannels = None, only_steps: OnlySteps = None,
     target: Annotated[list[str] | None, option("CLASS", "The class that attacks must reach.")] = None,
-    layout: Annotated[str | None, option("ncl|nlc", "nlc if the model takes (N, L, C). [default: ncl]")] = None,
-    thresholds: Annotated[str | None, option("P,Q", "The probabilities above which labels count.")] = None,
-    fill: Annotated[float | None, option("X", "What the model gets for missing values. [default: NaN]")] = None,
-    output: Annotated[str | None, option("KIND", "logits or probabilities. [default: found by trying]")] = None,
+    layout: Layout = None, thresholds: Thresholds = None, fill: Fill = None, output: Output = None,
     guide: Annotated[list[str] | None, option("MONITOR", "A further monitor for attacks to hide from.")] = None,
     judge: Annotated[list[str] | None, option("MONITOR", "A monitor to score attacks, in place of feint's.")] = None,
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
@@ -103,24 +110,31 @@ def audit(
 
     Example: feint series audit export.csv --model mymodel.py:load --eps 0.05 --out out
     """
-    settings: dict[str, Any] = {
-        **{
-            name: context.params[name]
-            for name in ("attacks", "norm", "limit", "fail_under", "layout", "fill", "output")
-        },
-        **{name: amounts(f"--{name}", context.params[name]) for name in ("eps", "quantum", "thresholds")},
-        "bounds": options.bounds(bounds),
-        "target": target and [name for name in target if name],
-        "guides": guide or (),
-        **({"judges": judge} if judge else {}),
-    }
-    channels = parsed("--only-channels", only_channels, int, "0,2")
-    steps = parsed("--only-steps", only_steps, pair(int), "0:50,80:90")
-    loaded = feint.series.load(data, classes=classes, seed=seed, **_reading(context))
-    if channels or steps:
-        settings["mask"] = feint.series.mask(loaded.test.x, channels, steps)
-    report = feint.series.audit(
-        model, loaded, effort=effort, seed=seed, device=device, quiet=quiet, out=out, **settings
-    )
+    monitors: dict[str, Any] = {"guides": guide or (), **({"judges": judge} if judge else {})}
+    aim = target and [name for name in target if name]
+    report = feint.series.audit(model, attacks=attacks, target=aim, fail_under=fail_under, **monitors, **_shared(context))
     show(report, out)
-    raise typer.Exit(0 if report["gate"] is None or report["gate"]["passed"] else 1)
+    raise gated(report)
+
+
+@app.command()
+def harden(
+    context: typer.Context,
+    data: Source,
+    model: Model = "rescnn",
+    method: Annotated[str, option("M", "pgd, trades or fast.")] = "pgd",
+    eps: Eps = None, norm: Norm = "linf", limit: Limit = None, out: Folder = Path("feint-hardened"),
+    from_scratch: FromScratch = False, updates: Updates = None,
+    bounds: Bounds = None, quantum: Quantum = None, only_channels: OnlyChannels = None, only_steps: OnlySteps = None,
+    layout: Layout = None, thresholds: Thresholds = None, fill: Fill = None, output: Output = None,
+    test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
+    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+) -> None:  # fmt: skip
+    """Harden a copy of a model, fit a monitor for it, and audit the model before and after.
+
+    The same command carries on after an interruption.
+
+    Example: feint series harden export.csv --model mymodel.py:load --eps 0.05 --out hardened
+    """
+    show(feint.series.harden(model, method=method, from_scratch=from_scratch, updates=updates, **_shared(context)), out)

@@ -11,4 +11,4 @@ def optional(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise FeintError(f"{purpose} needs {error.name}. Install it with: pip install 'feint[{extra}]'") from error
+        raise FeintError(f"{purpose} needs {error.name}. In feint's folder, run: pip install '.[{extra}]'") from error

@@ -1,8 +1,9 @@
 """The loop around the step: it keeps each sample's best iterate and lets finished samples go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Protocol
 
 import torch
@@ -51,12 +52,13 @@ def search(
 ) -> Found:
     """Takes `steps` steps, and reports each one's share of the work to `tick`.
 
+    A change is shaped like `x`, or like the state's `change` if it has one.
     The notes hold each sample's `merit`, the `steps` it needed, and `late_gain`, the merit won in the last quarter.
     With `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
     """
     x = state["x"]
-    zero = x.new_zeros(len(x))
-    kept = {"change": torch.zeros_like(x), "merit": zero - torch.inf, "earlier": zero - torch.inf, "steps": zero - 1}
+    zero, change = x.new_zeros(len(x)), torch.zeros_like(state.get("change", x))
+    kept = {"change": change, "merit": zero - torch.inf, "earlier": zero - torch.inf, "steps": zero - 1}
     state = {"time": zero, "done": zero.bool(), **state, **{name: values.clone() for name, values in kept.items()}}
     rows = torch.arange(len(x), device=x.device)
     advance = Replay(partial(_advance, step, 1 / max(steps, 1)))
@@ -82,6 +84,21 @@ def search(
     notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
     notes |= {"merit": kept["merit"], "steps": kept["steps"].long(), "late_gain": kept["merit"] - kept["earlier"]}
     return Found(kept["change"], kept["merit"], notes)
+
+
+def stream(
+    step: Stepper, z: Tensor, batches: Iterable[State], steps: int, tick: Callable[[float], None] = lambda share: None
+) -> Tensor:
+    """Moves one row of parameters, which all samples share, by a step on each batch."""
+
+    def advance(state: State) -> State:
+        return {**step(state)[0], "time": state["time"] + 1 / steps}
+
+    state, replay = {"z": z, "time": z.new_zeros(1)}, Replay(advance)
+    for batch in islice(batches, steps):
+        state = replay(state | batch)
+        tick(1 / steps)
+    return state["z"].clone()
 
 
 def _advance(step: Stepper, pace: float, state: State) -> State:

@@ -8,6 +8,20 @@ from feint.core.budget import Budget
 from feint.core.step import State
 
 
+@dataclass(frozen=True, eq=False)
+class Box:
+    """The parameters are the change, each between its own bounds. It needs no input, so many can share one."""
+
+    low: Tensor
+    high: Tensor
+
+    def __call__(self, z: Tensor, state: State) -> Tensor:
+        return z
+
+    def project(self, z: Tensor, state: State) -> Tensor:
+        return z.clamp(self.low, self.high)
+
+
 @dataclass(frozen=True)
 class Plain:
     """change = unit * z, within the budget. The state gives each sample's `unit`, and its `eps` if it has one."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from feint.core.errors import FeintError, require
 from feint.core.files import PICKLES, NewerFormatError, check_format, check_writable, write_files
+from feint.core.importing import call_named, names_function
 from feint.core.rations import check_recipe, rationed
 
 FORMAT = 1
@@ -22,6 +23,9 @@ MOST_HEADER = 1 << 20
 
 Recipe = dict[str, Any]
 """A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
+
+Builders = Mapping[str, Callable[..., nn.Module]]
+"""For each kind, what builds it from the rest of its recipe."""
 
 
 def digest(tensors: Mapping[str, Any]) -> str:
@@ -62,7 +66,17 @@ def save(model: nn.Module, path: str | Path) -> None:
     write_files(path.parent, {path.name: serialise(model)})
 
 
-def restore(path: Path, build: Callable[[Recipe], nn.Module], into: nn.Module | None = None) -> nn.Module:
+def opened(source: Any, builders: Builders) -> Any:
+    """What a saved file or a `file.py:function` stands for. An object stands for itself."""
+    if not isinstance(source, str | Path):
+        return source
+    if names_function(text := str(source)):
+        return call_named(text)
+    require(not text.endswith(".py"), f"Name the function that returns it, as in {text}:load.")
+    return restore(Path(text), builders)
+
+
+def restore(path: Path, builders: Builders, into: nn.Module | None = None) -> nn.Module:
     tensors, recipe = _read(path)
     if into is not None:
         _check_fit(path, tensors, into)
@@ -73,10 +87,13 @@ def restore(path: Path, build: Callable[[Recipe], nn.Module], into: nn.Module | 
         f"{path} holds weights but doesn't say how to build their model. Build it yourself and call "
         "feint.load(path, into=model), in a function that you pass as --model file.py:function.",
     )
+    settings = dict(recipe or {})
+    kind = str(settings.pop("kind", None))[:40]
+    require(kind in builders, f"{path} holds a {kind!r}, but a {' or a '.join(builders)} is needed here.")
     try:
         check_recipe(recipe)
         with torch.device("meta"), rationed(len(tensors)):  # the metadata can claim no more than the tensors justify
-            model = build(recipe or {})
+            model = builders[kind](**settings)
     except Exception as error:  # wrong settings can make a builder raise anything
         raise FeintError(f"{path} is damaged: its settings describe no model ({error}). Save it again.") from error
     _check_fit(path, tensors, model)

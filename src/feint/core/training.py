@@ -1,42 +1,89 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 
 import torch
 from torch import Tensor, nn
 
-from feint.core.engine import Kernels, device_of, has_bfloat16
+from feint.core.checkpoint import Checkpoint, Groups
+from feint.core.engine import Kernels, Replay, device_of, has_bfloat16, repeatable, set_training
 from feint.core.errors import require
 from feint.core.progress import task
+from feint.core.step import State
+
+SAVE_EVERY = 20.0
+"""Seconds of training between checkpoints."""
+
+CHECKS = (0.4, 0.55, 0.7, 0.85, 1.0)
+"""The points of a run at which the model is scored."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`scores` are by the number of updates taken, and the model was left as it stood at the `chosen` one.
+
+    `seconds` is the time of the updates alone, those before an interruption included.
+    """
+
+    seconds: float
+    updates: int
+    scores: dict[int, float]
+    chosen: int
 
 
 def fit(
     model: nn.Module,
-    loss: Callable[..., Tensor],
-    batches: Iterator[Sequence[Tensor]],
+    loss: Callable[[State], Tensor],
+    batches: Callable[[int], Iterator[State]],
     *,
     updates: int,
     rate: float,
+    decay: float = 0.01,
+    kernels: Kernels | None = None,
+    score: Callable[[], float] | None = None,
+    checkpoint: Checkpoint | None = None,
     description: str = "Training",
-) -> None:
-    """Lowers `loss(*batch)` with AdamW, warming up and then easing off, and leaves `model` in evaluation mode."""
-    device = device_of(model, torch.device("cpu"))
-    kernels = Kernels(has_bfloat16(device))
-    weights = list(model.parameters())
-    optimiser = torch.optim.AdamW(weights, rate, weight_decay=0.01, fused=True)
-    model.train()
-    with task(description) as tick:
-        for update, batch in enumerate(islice(batches, updates)):
-            optimiser.param_groups[0]["lr"] = rate * _schedule((update + 0.5) / updates)
-            kernels.run(loss, *(part.to(device) for part in batch)).backward()
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            optimiser.step()
-            optimiser.zero_grad()
+) -> Fitted:
+    """Lowers `loss(batch)` with AdamW, warming up and then easing off, and leaves `model` in evaluation mode.
+
+    `batches(n)` gives the batches from update n on, and each gains the `time`, from 0 to 1. A `loss` that is a module
+    keeps what it remembers in its buffers. With `score`, the model that scored highest along the way is kept.
+    """
+    require(updates >= 1, f"updates must be at least 1, not {updates}.")
+    run = _Run(model, loss, decay, kernels)
+    if checkpoint and (saved := checkpoint.load()):
+        run.restore(saved)
+        description += f", resumed at update {run.taken}"
+    checks = {math.ceil(point * updates) for point in CHECKS}
+    advance, saved_at = Replay(run.update), run.seconds
+    with task(description) as tick, repeatable():
+        tick(run.taken / updates)
+        set_training(model, True)
+        began = time.perf_counter()
+        for batch in islice(batches(run.taken), updates - run.taken):
+            now = (run.taken + 0.5) / updates
+            run.rate.fill_(rate * min(now / 0.1, (1 + math.cos(math.pi * now)) / 2))
+            batch = {name: part.to(run.device) for name, part in batch.items()}
+            advance({**batch, "time": torch.full((1,), now, device=run.device)})
+            run.taken += 1
+            run.seconds += time.perf_counter() - began
+            if score and run.taken in checks and run.finite():
+                run.consider(score())
+            if checkpoint and run.seconds - saved_at > (0 if run.taken == updates else SAVE_EVERY) and run.finite():
+                checkpoint.save(run.state())
+                saved_at = run.seconds
             tick(1 / updates)
-    model.eval()
-    require(all(weight.isfinite().all() for weight in weights), f"{description} diverged. Check for extreme values.")
+            began = time.perf_counter()
+    if run.best:
+        model.load_state_dict(run.best)
+    model.zero_grad()
+    set_training(model, False)
+    require(run.finite(), f"{description} diverged. Check the data for extreme values.")
+    return Fitted(run.seconds, updates, run.scores, max(run.scores, key=lambda n: (run.scores[n], n), default=updates))
 
 
 def draws(weights: Tensor, count: int, generator: torch.Generator) -> Iterator[Tensor]:
@@ -51,5 +98,60 @@ def draws(weights: Tensor, count: int, generator: torch.Generator) -> Iterator[T
         yield torch.searchsorted(edges, points).clamp_max(len(edges) - 1)
 
 
-def _schedule(time: float) -> float:
-    return min(time / 0.1, (1 + math.cos(math.pi * time)) / 2)
+class _Run:
+    """All that changes as a model trains."""
+
+    def __init__(self, model: nn.Module, loss: Callable[[State], Tensor], decay: float, kernels: Kernels | None):
+        self.model, self.loss, self.device = model, loss, device_of(model, torch.device("cpu"))
+        self.memory = loss.to(self.device) if isinstance(loss, nn.Module) else nn.Module()
+        self.kernels = kernels or Kernels(has_bfloat16(self.device))
+        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        gpu = self.device.type == "cuda"
+        self.rate = torch.zeros((), device=self.device, dtype=torch.float32 if gpu else torch.float64)
+        fused = not any(weight.is_complex() for weight in self.weights)
+        self.optimiser = torch.optim.AdamW(self.weights, self.rate, weight_decay=decay, fused=fused, capturable=gpu)
+        self.taken, self.seconds = 0, 0.0
+        self.scores: dict[int, float] = {}
+        self.best: Mapping[str, Tensor] = {}
+
+    def update(self, batch: State) -> State:
+        self.optimiser.zero_grad()
+        with self.kernels.active(self.device):
+            loss = self.loss(batch)
+        loss.float().backward(inputs=self.weights)
+        nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
+        self.optimiser.step()
+        return batch
+
+    def finite(self) -> bool:
+        return all(weight.isfinite().all() for weight in self.weights)
+
+    def consider(self, score: float) -> None:
+        if score >= max(self.scores.values(), default=-math.inf):
+            self.best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        self.scores[self.taken] = score
+
+    def state(self) -> Groups:
+        moments = {f"adam{index}": entry for index, entry in self.optimiser.state_dict()["state"].items()}
+        random = torch.cuda.get_rng_state(self.device) if self.rate.is_cuda else torch.get_rng_state()
+        return moments | {
+            "model": self.model.state_dict(),
+            "memory": self.memory.state_dict(),
+            "best": self.best,
+            "scores": {str(taken): torch.tensor(score, dtype=torch.float64) for taken, score in self.scores.items()},
+            "run": {"taken": torch.tensor(self.taken), "seconds": torch.tensor(self.seconds), "random": random},
+        }
+
+    def restore(self, saved: Groups) -> None:
+        self.model.load_state_dict(saved["model"])
+        self.memory.load_state_dict(saved.get("memory", {}))
+        for index, weight in enumerate(self.weights):
+            moments = saved.get(f"adam{index}", {})
+            self.optimiser.state[weight] = {name: moment.to(self.device) for name, moment in moments.items()}
+        self.best, run = saved.get("best", {}), saved["run"]
+        self.scores = dict(sorted((int(taken), float(score)) for taken, score in saved.get("scores", {}).items()))
+        self.taken, self.seconds = int(run["taken"]), float(run["seconds"])
+        if self.rate.is_cuda:
+            torch.cuda.set_rng_state(run["random"], self.device)
+        else:
+            torch.set_rng_state(run["random"])

@@ -16,7 +16,7 @@ def cosine(state: State, first: float, last: float) -> Tensor:
 
 def remember(state: State, name: str, value: Tensor, momentum: float) -> Tensor:
     """The running mean of `value`, kept in the state."""
-    state[name] = momentum * state.get(name, 0) + (1 - momentum) * value
+    state[name] = value.lerp(state[name], momentum) if name in state else (1 - momentum) * value
     return state[name]
 
 
@@ -41,15 +41,17 @@ class Steepest:
 
 @dataclass(frozen=True)
 class Adam:
-    """Kingma and Ba 2015."""
+    """Kingma and Ba 2015, at a `rate` that eases to `decay` times itself."""
 
     rate: float
+    decay: float = 1.0
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
-        one = torch.ones_like(z)
-        mean = remember(state, "mean", direction, 0.9) / remember(state, "mean_weight", one, 0.9)
-        square = remember(state, "square", direction**2, 0.999) / remember(state, "square_weight", one, 0.999)
-        return z + self.rate * mean / (square.sqrt() + 1e-8)
+        count = state["count"] = state.get("count", 0) + each(z.new_ones(len(z)), z)
+        mean = remember(state, "mean", direction, 0.9)
+        spread = remember(state, "square", direction.square(), 0.999).sqrt().add_(1e-12)
+        rate = self.rate * cosine(state, 1, self.decay) * (1 - 0.999**count).sqrt() / (1 - 0.9**count)
+        return z.addcdiv(mean, spread.div_(rate))
 
 
 @dataclass(frozen=True)

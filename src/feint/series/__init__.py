@@ -12,9 +12,12 @@ from feint.series.attacks.run import Result
 from feint.series.attacks.sgm import SGM
 from feint.series.attacks.simba import SimBA
 from feint.series.auditing import audit
+from feint.series.checking import check
 from feint.series.classifier import Classifier
 from feint.series.data import Data
 from feint.series.evaluation import evaluate
+from feint.series.hardening import harden
+from feint.series.hardening.training import adversarial_training
 from feint.series.loading import info, load
 from feint.series.monitors.base import Monitor
 from feint.series.monitors.combined import Custom, Panel
@@ -47,10 +50,13 @@ __all__ = [
     "Split",
     "Sum",
     "Transfer",
+    "adversarial_training",
     "audit",
+    "check",
     "evaluate",
     "fit_discriminator",
     "fit_monitor",
+    "harden",
     "info",
     "load",
     "mask",

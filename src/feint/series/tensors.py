@@ -64,3 +64,8 @@ def per_channel(name: str, values: PerChannel, x: Tensor) -> Tensor:
         f"{name} has {len(tensor)} numbers. Give 1, or one for each of {channels} channels.",
     )
     return tensor.expand(channels)[:, None].to(x.device)
+
+
+def written(values: PerChannel) -> Any:
+    """As JSON holds it: one number, or a list."""
+    return as_tensor("a setting", values).double().flatten().squeeze().tolist()

@@ -1,6 +1,9 @@
 """Training a built-in classifier."""
 
+import math
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -10,6 +13,7 @@ from torch.nn import functional as F
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose
 from feint.core.progress import showing
+from feint.core.step import State
 from feint.core.store import check_target, save
 from feint.core.training import draws, fit
 from feint.series.models import Network, build_model
@@ -37,21 +41,34 @@ def train(
     """
     if out is not None:
         check_target(Path(out))
-    planned = round(choose("effort", effort, UPDATES) * min(max(len(data) / 150, 1) ** 0.5, 4))
+    planned = planned_updates(data, effort)
     with seeded(seed), showing(quiet):
-        network = build_model(model, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes)
-        network.standardise.fit(data.x)
-        network.to(pick_device(device))
-
-        def loss(x: Tensor, y: Tensor) -> Tensor:
-            logits = network(x)
-            return F.binary_cross_entropy_with_logits(logits, y.float()) if y.ndim == 2 else F.cross_entropy(logits, y)
-
-        batches = _balanced(data, torch.Generator().manual_seed(seed))
-        fit(network, loss, batches, updates=updates or planned, rate=network.rate, description=f"Training {model}")
+        network = untrained(model, data, **sizes).to(pick_device(device))
+        fit(
+            network,
+            lambda batch: cross_entropy(network(batch["x"]), batch["y"]),
+            partial(balanced, data, seed),
+            updates=updates or planned,
+            rate=network.rate,
+            description=f"Training {model}",
+        )
     if out is not None:
         save(network, out)
     return network.cpu()
+
+
+def untrained(model: str, data: Split, **sizes: int) -> Network:
+    network = build_model(model, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes)
+    network.standardise.fit(data.x)
+    return network
+
+
+def planned_updates(data: Split, effort: str) -> int:
+    return round(choose("effort", effort, UPDATES) * min(math.sqrt(max(len(data) / 150, 1)), 4))
+
+
+def cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, y.float()) if y.ndim == 2 else F.cross_entropy(logits, y)
 
 
 def batch_size(x: Tensor) -> int:
@@ -59,11 +76,11 @@ def batch_size(x: Tensor) -> int:
     return max(4, min(16, (1 << 15) // x.shape[2]))
 
 
-def _balanced(data: Split, generator: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-    """Batches in which a rare class comes up about as often as a common one."""
+def balanced(data: Split, seed: int, start: int = 0) -> Iterator[State]:
+    """Batches, from the `start`th on, in which a rare class comes up about as often as a common one."""
     _, kinds, counts = data.members.unique(dim=0, return_inverse=True, return_counts=True)
     order = kinds.argsort(stable=True)
     weights = (data.members / data.members.sum(0).clamp_min(1)).amax(1)
     weights = torch.where(weights > 0, weights, 1 / counts[kinds])
-    for rows in draws(weights[order], batch_size(data.x), generator):
-        yield data.x[order[rows]], data.y[order[rows]]
+    for rows in islice(draws(weights[order], batch_size(data.x), torch.Generator().manual_seed(seed)), start, None):
+        yield {"x": data.x[order[rows]], "y": data.y[order[rows]]}

@@ -1,1 +1,47 @@
 """Multi-frame object detectors: data, models, attacks, the audit and hardening."""
+
+from feint.video.attacks.base import Attack, PerInstance, Universal
+from feint.video.attacks.noise import InstanceNoise, Noise
+from feint.video.attacks.patch import InstancePatch, Patch
+from feint.video.attacks.perturbations import Added, Pasted, Perturbation
+from feint.video.attacks.queries import QueryNoise
+from feint.video.auditing import audit
+from feint.video.clips import Clip, Clips
+from feint.video.detector import Detections, Detector
+from feint.video.evaluation import evaluate
+from feint.video.hardening import harden
+from feint.video.hardening.training import adversarial_training
+from feint.video.loading import divide, info, load
+from feint.video.metrics import Scores
+from feint.video.models.hub import load_hub
+from feint.video.models.temporal import TemporalDetector
+from feint.video.training import train
+
+__all__ = [
+    "Added",
+    "Attack",
+    "Clip",
+    "Clips",
+    "Detections",
+    "Detector",
+    "InstanceNoise",
+    "InstancePatch",
+    "Noise",
+    "Pasted",
+    "Patch",
+    "PerInstance",
+    "Perturbation",
+    "QueryNoise",
+    "Scores",
+    "TemporalDetector",
+    "Universal",
+    "adversarial_training",
+    "audit",
+    "divide",
+    "evaluate",
+    "harden",
+    "info",
+    "load",
+    "load_hub",
+    "train",
+]

@@ -177,7 +177,11 @@ class Clips(Dataset[Clip]):
 
     def shared_with(self, other: "Clips") -> int:
         """How many of these clips have a frame that `other` has too, under any name."""
-        return int(np.isin(self._fingerprints(), other._fingerprints()).any(1).sum())
+        return len(self) - len(self.apart_from(other))
+
+    def apart_from(self, other: "Clips") -> "Clips":
+        """Those of these clips that have no frame in common with `other`."""
+        return self.subset(~np.isin(self._fingerprints(), other._fingerprints()).any(1))
 
     def digest(self) -> str:
         """A hash of the frames, the boxes and the settings, wherever the files lie."""

@@ -6,12 +6,16 @@ from functools import reduce
 from operator import add
 from pathlib import Path
 
+import torch
+
 from feint.core.errors import require
 from feint.video.clips import Clips
 from feint.video.formats import read
 from feint.video.frames import Size
 
 Source = str | Path
+
+HELD_OUT = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,15 @@ def load(
     require(sources, "There is no footage to load. Give a path, or 'synthetic'.")
     clips: Clips = reduce(add, (Clips.of(read(one, frames, stride), stride) for one in sources))
     return clips.at(size=size, classes=classes)
+
+
+def divide(clips: Clips, test: Clips | Source | Sequence[Source] | None = None, seed: int = 0) -> tuple[Clips, Clips]:
+    """Training and test clips that share no frame. Without `test`, a quarter is held out: whole sequences if it can."""
+    if not test:
+        return clips.held_out(HELD_OUT, torch.Generator().manual_seed(seed))
+    tested = test if isinstance(test, Clips) else load(test, frames=clips.frames, stride=clips.stride)
+    tested = tested.at(classes=clips.classes or None)
+    return clips.apart_from(tested), tested
 
 
 def info(

@@ -1,23 +1,27 @@
 """Everything that makes a model run fast, and safely, on the device at hand."""
 
 from feint.core.engine.devices import device_of, on_device, pick_device, rows_to_keep, seeded
-from feint.core.engine.frozen import frozen
+from feint.core.engine.frozen import as_deployed, frozen, repeatable, set_training
 from feint.core.engine.graphs import Replay
-from feint.core.engine.kernels import Kernels, has_bfloat16
+from feint.core.engine.kernels import Kernels, Untouched, has_bfloat16
 from feint.core.engine.tuning import Tuned, in_batches, survives_backward, tune
 
 __all__ = [
     "Kernels",
     "Replay",
     "Tuned",
+    "Untouched",
+    "as_deployed",
     "device_of",
     "frozen",
     "has_bfloat16",
     "in_batches",
     "on_device",
     "pick_device",
+    "repeatable",
     "rows_to_keep",
     "seeded",
+    "set_training",
     "survives_backward",
     "tune",
 ]

@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from feint.core.engine.memory import recycling
 from feint.core.errors import FeintError, require
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ def on_device(model: T, device: torch.device) -> T:
 def seeded(seed: int) -> Iterator[None]:
     """Ordinary autograd and a private random state, whatever the caller has switched on."""
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus):
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus), recycling():
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)

@@ -1,7 +1,8 @@
 """Runs a model's layers on faster kernels without touching the model."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,6 +10,8 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from feint.core.engine.folding import LAYERS, Folds
+
+T = TypeVar("T")
 
 WIDE = 32
 """Layers with fewer inputs or outputs than this stay in float32. They cost little, and they are the ones that read
@@ -28,9 +31,12 @@ class Kernels(TorchFunctionMode):
     def __init__(self, half: bool = False, folds: Folds | None = None) -> None:
         self.half, self.folds = half, folds or Folds()
 
-    def run(self, forward: Callable[..., Tensor], x: Tensor, *rest: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False), self:
-            return forward(x, *rest).float()
+    def active(self, device: torch.device) -> AbstractContextManager[None]:
+        return _swapping(self, device)
+
+    def run(self, forward: Callable[[Tensor], T], x: Tensor) -> T:
+        with self.active(x.device):
+            return forward(x)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in LAYERS and len(args) > 2 and not kwargs:
@@ -63,6 +69,19 @@ class Kernels(TorchFunctionMode):
         if x.ndim == 3 and x.stride(1) == 1:
             return F.batch_norm(_as_image(x), mean, *args, **kwargs).squeeze(2)
         return F.batch_norm(x, mean, *args, **kwargs)
+
+
+class Untouched(Kernels):
+    """For a model that none of the fast paths suits."""
+
+    def active(self, device: torch.device) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+@contextmanager
+def _swapping(kernels: Kernels, device: torch.device) -> Iterator[None]:
+    with torch.autocast(device.type, torch.bfloat16, enabled=kernels.half, cache_enabled=False), kernels:
+        yield
 
 
 def _as_image(x: Tensor) -> Tensor:

@@ -1,14 +1,13 @@
 """Chooses the fastest way to run a function that still agrees with running it plainly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from feint.core.engine.folding import find_folds
-from feint.core.engine.kernels import Kernels, has_bfloat16
+from feint.core.engine.kernels import Kernels, Untouched, has_bfloat16
 from feint.core.errors import FeintError
 from feint.core.norms import dot, size, unit
 from feint.core.step import gradient
@@ -33,15 +32,29 @@ class Tuned:
     forward: Forward
     error: float
     footprint: int
-    half: bool = False
+    kernels: Kernels = field(default_factory=Untouched)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.forward(x)
+        return self.kernels.run(self.forward, x).float()
+
+    @property
+    def half(self) -> bool:
+        return self.kernels.half
+
+    @property
+    def for_training(self) -> Kernels:
+        """The same path, less what holds only while the weights stand still."""
+        return type(self.kernels)(self.half)
 
     def batch_size(self, device: torch.device, *others: "Tuned") -> int:
         """How many samples fit at once, through this function and `others` together."""
         memory = torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else CPU_MEMORY
         return max(1, memory // sum(tuned.footprint for tuned in (self, *others)))
+
+    def most(self, device: torch.device) -> int:
+        """How many samples fit at all, for work that needs them in one batch."""
+        memory = torch.cuda.get_device_properties(device).total_memory // 3 if device.type == "cuda" else 2 << 30
+        return max(1, memory // self.footprint)
 
 
 def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False) -> Tuned:
@@ -55,15 +68,14 @@ def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False)
         if half and footprint > HALF_PAYS and has_bfloat16(x.device):
             paths.insert(0, Kernels(True, folds))
         for kernels in paths:
-            fast = partial(kernels.run, forward)
             try:
-                fast_output, fast_slope, _ = _measure(fast, x)
+                fast_output, fast_slope, _ = _measure(Tuned(forward, 0, 0, kernels), x)
             except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
                 continue
             error = float((fast_output - output).abs().max())
             agreement = float(torch.where(size(slope, "linf") > 0, dot(unit(slope), unit(fast_slope)), 1).mean())
             if error <= scale * (0.03 if kernels.half else 1e-4) and agreement >= (0.97 if kernels.half else 0.999):
-                return Tuned(fast, max(error, 1e-6 * scale), footprint, kernels.half)
+                return Tuned(forward, max(error, 1e-6 * scale), footprint, kernels)
     return Tuned(forward, 1e-6 * scale, footprint)
 
 

@@ -1,6 +1,6 @@
 """What is being audited, and under which limits."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,16 +8,22 @@ import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import frozen
+from feint.core.engine import frozen, on_device
 from feint.core.norms import Norm
 from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
 from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
+from feint.series.auditing.subject import placed
 from feint.series.classifier import Classifier
+from feint.series.data import Data
 from feint.series.evaluation import logits_of, plain_batch_size
 from feint.series.metrics import Yardstick, median
 from feint.series.split import Split
+from feint.series.tensors import written
+
+MOST_VALUES = 1 << 22
+"""Long series leave room for fewer in the sample that monitors are fitted on."""
 
 
 def default_eps(yardstick: Yardstick, norm: Norm) -> Tensor:
@@ -31,17 +37,26 @@ def default_eps(yardstick: Yardstick, norm: Norm) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`test` is the sample of test series under audit. `known` is the sample of training series to fit things on."""
+    """`rows` are the test series under audit. `known` is the sample of training series to fit things on."""
 
     classifier: Classifier
     yardstick: Yardstick
     known: Split
-    test: Split
+    whole_test: Split
+    rows: Tensor
     limits: Limits
     target: int | list[int] | None
     effort: Effort
     seed: int
     device: torch.device
+
+    @cached_property
+    def test(self) -> Split:
+        return self.whole_test[self.rows]
+
+    def with_model(self, model: Any) -> "Case":
+        """The same case for another model that is read in the same way."""
+        return replace(self, classifier=replace(self.classifier, model=on_device(model, self.device)))
 
     @cached_property
     def budget(self) -> Budget:
@@ -116,3 +131,23 @@ class Case:
         loss = self.classifier.loss(self.classifier.logits(x), series.y.to(self.device)).sum()
         slope = torch.autograd.grad(loss, x, materialize_grads=True)[0] if loss.requires_grad else torch.zeros_like(x)
         return torch.where(self.budget.free(series.x), slope.cpu(), 0).abs().amax(2)
+
+
+def open_case(
+    model: Any,
+    data: Data,
+    limits: Limits,
+    rule: dict[str, Any],
+    target: int | list[int] | None,
+    effort: Effort,
+    tested: int | None,
+    seed: int,
+    device: str | torch.device | None,
+) -> Case:
+    """Samples the series, places the model, and gives the limits the default budget if they have none."""
+    generator, yardstick = torch.Generator().manual_seed(seed), Yardstick(data.train)
+    rows = data.test.sample(tested, generator)
+    known = data.train.sample(min(effort.fitted, max(32, MOST_VALUES // data.train.x[0].numel())), generator)
+    classifier, place = placed(model, rule, data.train[known], device)
+    limits = replace(limits, eps=written(default_eps(yardstick, limits.norm) if limits.eps is None else limits.eps))
+    return Case(classifier, yardstick, data.train[known], data.test, rows, limits, target, effort, seed, place)

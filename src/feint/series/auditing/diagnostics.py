@@ -1,11 +1,14 @@
 """Checks that a model which held up is robust, and not merely hard to attack (after Pintor et al. 2022)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from feint.core.progress import task
+from feint.report import checks
+from feint.report.checks import Diagnostic
 from feint.series.attacks.base import Attack
 from feint.series.attacks.gradient import IFGSM, PGD
 from feint.series.attacks.minimal import Minimal
@@ -18,16 +21,6 @@ from feint.series.evaluation import logits_of
 from feint.series.metrics import share
 
 Trials = Mapping[str, Trial]
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    """A failed check leaves the audit inconclusive if it is `decisive`. Otherwise it qualifies some of the figures."""
-
-    check: str
-    passed: bool
-    message: str
-    decisive: bool = True
 
 
 def accuracy(case: Case) -> Diagnostic:
@@ -48,12 +41,7 @@ def accuracy(case: Case) -> Diagnostic:
 
 def determinism(case: Case) -> Diagnostic:
     again = logits_of(case.classifier, case.test.x, case.device)
-    if torch.allclose(again, case.logits, rtol=1e-4, atol=1e-5):
-        return Diagnostic("determinism", True, "Two calls on the same series give the same outputs.")
-    message = "Two calls on the same series give different outputs, so gradients and results are noisy."
-    return Diagnostic(
-        "determinism", False, f"{message} Switch its randomness off, or average over it inside the model."
-    )
+    return checks.determinism(torch.allclose(again, case.logits, rtol=1e-4, atol=1e-5))
 
 
 def gradients(case: Case, trials: Trials) -> Diagnostic:
@@ -121,7 +109,8 @@ def unbounded_attack(case: Case, trials: Trials) -> Diagnostic:
         return Diagnostic("unbounded", True, "Not checked: under a mask, bounds or a target, some series can't be won.")
     unbeaten = case.test[smallest(trials.values(), case).isinf()]
     if len(unbeaten) and not any(isinstance(trial.attack, Minimal | Boundary) for trial in trials.values()):
-        spent = case.spent(case.attacked(Minimal(**unbounded(case)), unbeaten), unbeaten)
+        with task("Checking that some change fools the model"):
+            spent = case.spent(case.attacked(Minimal(**unbounded(case)), unbeaten), unbeaten)
         if (missed := int((spent <= INSIDE).sum())) > 0.03 * len(case.test):
             message = f"A search with no budget found changes inside it for {missed} series that held. Add minimal."
             return Diagnostic("unbounded", False, message)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from feint.core.progress import task
+from feint.report.checks import Diagnostic, concluded
 from feint.series.attacks.base import Attack
 from feint.series.auditing import diagnostics
 from feint.series.auditing.attacks import ATTACKS, CONTROL, WITHOUT_GRADIENTS
 from feint.series.auditing.case import Case
-from feint.series.auditing.diagnostics import Diagnostic
 from feint.series.auditing.monitoring import Monitoring
 from feint.series.auditing.questions import Questions, ask
 from feint.series.auditing.trials import INSIDE, Trial, run, smallest
@@ -56,8 +56,7 @@ class Findings:
             "budget": {"norm": case.limits.norm, "eps": eps},
             "median_size": median(self.smallest[case.at_stake]),
             "curve": [[size, share(self.smallest > size)] for size in (0.0, *sizes.tolist())],
-            "conclusive": not any(not check.passed and check.decisive for check in self.diagnostics),
-            "diagnostics": [asdict(check) for check in self.diagnostics],
+            **concluded(self.diagnostics),
             "attacks": {name: self._attack(name, trial) for name, trial in self.trials.items()},
             "monitors": self._monitors(),
             "class_gap": self._gap(),

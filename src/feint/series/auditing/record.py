@@ -1,25 +1,23 @@
 """What an audit writes down so that it can be checked and run again."""
 
 import io
-import platform
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-import feint
+from feint.core.provenance import provenance
 from feint.core.store import digest
 from feint.series.auditing.case import Case
 from feint.series.auditing.findings import Findings
 from feint.series.data import Data
-from feint.series.tensors import PerChannel, as_tensor
+from feint.series.tensors import written
 
 
-def provenance(case: Case, data: Data, **settings: Any) -> dict[str, Any]:
+def recorded(case: Case, data: Data, **settings: Any) -> dict[str, Any]:
     limits, classifier = case.limits, case.classifier
     tensors = {f"{side}.{part}": getattr(getattr(data, side), part) for side in ("train", "test") for part in "xy"}
-    weights = digest(classifier.model.state_dict()) if isinstance(classifier.model, nn.Module) else None
     settings |= {
         "data": data.name,
         "target": case.target,
@@ -29,18 +27,7 @@ def provenance(case: Case, data: Data, **settings: Any) -> dict[str, Any]:
         **{key: getattr(classifier, key) for key in ("layout", "fill", "output")},
         "thresholds": None if classifier.thresholds is None else written(classifier.thresholds),
     }
-    return {
-        "seed": case.seed,
-        "settings": settings,
-        "device": str(case.device),
-        "versions": {"feint": feint.__version__, "torch": str(torch.__version__), "python": platform.python_version()},
-        "hashes": {"data": digest(tensors), "weights": weights},
-    }
-
-
-def written(values: PerChannel) -> Any:
-    """As JSON holds it: one number, or a list."""
-    return as_tensor("a setting", values).double().flatten().squeeze().tolist()
+    return provenance(classifier.model, digest(tensors), case.seed, case.device, settings)
 
 
 def _spans(mask: torch.Tensor) -> list[list[list[int]]]:

@@ -1,14 +1,27 @@
-"""The attacks and the target, as the user names them."""
+"""What the user asks of an audit: its limits, attacks and target."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from feint.core.errors import choose, require
 from feint.series.attacks.base import Attack
+from feint.series.attacks.limits import Limits
 from feint.series.auditing.attacks import ATTACKS, CONTROL, WITHOUT_GRADIENTS
 from feint.series.auditing.case import Case
+from feint.series.auditing.effort import EFFORTS, Effort
 from feint.series.data import Data
 from feint.series.formats.records import name_of
+from feint.series.tensors import numbers
+
+
+def check_request(data: Data, limits: Limits, limit: int | None, effort: str) -> Effort:
+    """Fails before any work on what can't be done, and returns the effort."""
+    require(isinstance(data, Data), "data must come from series.load(...) or series.Data(x, y).")
+    require(limit is None or limit >= 1, f"--limit must be at least 1, not {limit}.")
+    require(limits.eps is None or numbers("eps", limits.eps).any(), "eps must be above 0.")
+    for split in (data.train, data.test):
+        limits.budget(split.x)
+    return choose("effort", effort, EFFORTS)
 
 
 def named(attacks: str | Sequence[str | Attack] | Mapping[str, Attack] | None) -> dict[str, Attack | None]:

@@ -3,10 +3,11 @@
 from functools import partial
 
 from feint.report import Figure, Section, Table
+from feint.report.checks import Figures, trust
+from feint.report.words import number, percent
 from feint.series.auditing import figures as draw
 from feint.series.auditing.attacks import CONTROL
 from feint.series.auditing.findings import Findings
-from feint.series.auditing.verdict import Figures, number, percent
 
 
 def sections(findings: Findings) -> list[Section]:
@@ -23,7 +24,7 @@ def sections(findings: Findings) -> list[Section]:
         *([Section("What the changes look like", [*pictures, _gap(figures)])] if examples else []),
         Section("By class", [_classes(figures)]),
         Section("Would a monitor notice?", _monitors(findings, plotted=examples > 0)),
-        Section("Can this audit be trusted?", [_diagnostics(figures)]),
+        trust(figures),
         Section("The concealed-attacks paper's metrics", [_paper(figures)]),
     ]
 
@@ -90,18 +91,6 @@ def _monitors(findings: Findings, plotted: bool) -> list[str | Table | Figure]:
         "A judge that never fires would make every attack look good.",
     )
     return [text, *([Figure(partial(draw.monitors, findings), caption, (7.5, 3.8))] if plotted else []), caught]
-
-
-def _diagnostics(figures: Figures) -> Table:
-    rows = [
-        [
-            check["check"],
-            "passed" if check["passed"] else "FAILED" if check["decisive"] else "caution",
-            check["message"],
-        ]
-        for check in figures["diagnostics"]
-    ]
-    return Table(["Check", "Result", "Finding"], rows, "A failed check leaves the audit inconclusive.")
 
 
 def _paper(figures: Figures) -> Table:

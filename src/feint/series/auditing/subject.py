@@ -7,27 +7,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.core import store
 from feint.core.engine import device_of, frozen, on_device, pick_device
 from feint.core.errors import FeintError, choose, require
-from feint.core.importing import call_named, names_function
-from feint.core.store import restore
 from feint.series.classifier import Classifier
+from feint.series.data import Data
 from feint.series.evaluation import logits_of
 from feint.series.formats.records import name_of
 from feint.series.models import MODELS, Network
 from feint.series.monitors.base import Monitor
-from feint.series.recipes import build
+from feint.series.recipes import BUILDERS
 from feint.series.split import Split
+from feint.series.training import train
 
 
 def opened(source: Any) -> Any:
-    """What a file or a `file.py:function` stands for. An object stands for itself."""
-    if not isinstance(source, str | Path):
-        return source
-    if names_function(text := str(source)):
-        return call_named(text)
-    require(not text.endswith(".py"), f"Name the function that returns it, as in {text}:load.")
-    return restore(Path(text), build)
+    return store.opened(source, BUILDERS)
+
+
+def is_builtin(source: Any) -> bool:
+    return isinstance(source, str) and source in MODELS
+
+
+def obtained(source: Any, data: Data, effort: str, seed: int, device: str | torch.device | None) -> Any:
+    """The model. A built-in name is trained on the spot."""
+    return train(source, data.train, seed=seed, effort=effort, device=device) if is_builtin(source) else open_model(source)
 
 
 def open_model(source: Any) -> Any:

@@ -1,22 +1,13 @@
 """An audit's figures in plain sentences."""
 
-from typing import Any
-
+from feint.report import Section
+from feint.report.advice import Invocation, next_steps, rerun
+from feint.report.checks import Figures, cautions, gate_outcome
+from feint.report.words import number, percent
 from feint.series.auditing.attacks import CONTROL
 from feint.series.metrics import SMALL
 
-Figures = dict[str, Any]
-
-
-def percent(share: float | None) -> str:
-    """Never rounds to all or none what isn't."""
-    if share is None:
-        return "–"
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.01), 0.99):.0%}"
-
-
-def number(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3g}"
+AUDIT_ONLY = ("attacks", "fail_under", "target", "guide", "judge")
 
 
 def change(budget: Figures, multiple: float = 1.0) -> str:
@@ -52,7 +43,7 @@ def verdict(figures: Figures, target: str | None) -> str:
 
 
 def details(figures: Figures, trained_here: bool) -> list[str]:
-    sentences = [check["message"] for check in figures["diagnostics"] if not check["passed"]]
+    sentences = cautions(figures)
     if figures["median_size"] is not None:
         sentences.append(
             f"Half of the series that it gets right are misclassified after a change of "
@@ -63,21 +54,21 @@ def details(figures: Figures, trained_here: bool) -> list[str]:
         sentences.append(
             "The test series are taken to be new to this model. If it trained on them, these figures flatter it."
         )
-    if gate := figures["gate"]:
-        outcome = "passed." if gate["passed"] else f"failed: {'; '.join(gate['failures'])}."
-        sentences.append(f"The gate at {gate['fail_under']:g} {outcome}")
-    return sentences
+    return sentences + gate_outcome(figures)
 
 
-def gate(figures: Figures, fail_under: float) -> Figures:
-    """Every class must reach the bar: a rare one can be lost entirely while the mean stays high."""
-    failures = [] if figures["conclusive"] else ["the audit is inconclusive"]
-    for name, row in figures["classes"].items():
-        if not row["series"]:
-            failures.append(f"“{name}” has no test series")
-        elif row["robust_accuracy"] < fail_under:
-            failures.append(f"“{name}” has a robust accuracy of {row['robust_accuracy']:.3g} on {row['series']} series")
-    return {"fail_under": fail_under, "passed": not failures, "failures": failures}
+def advice(figures: Figures, effort: str, called: Invocation | None) -> Section:
+    if not figures["conclusive"] and effort != "thorough":
+        text = "Deal with the failed checks above, then audit again with every attack:"
+        return next_steps(text, rerun(called and called.without("attacks"), "series", "audit", effort="thorough"))
+    if any(row["series"] and row["robust_accuracy"] < 0.9 * row["clean_accuracy"] for row in figures["classes"].values()):
+        text = "If a change of this size could reach the model, harden it. That also fits a monitor:"
+        return next_steps(text, rerun(called and called.without(*AUDIT_ONLY), "series", "harden", out="hardened"))
+    eps = figures["budget"]["eps"]
+    eps = ",".join(map(str, eps)) if called and isinstance(eps, list) else eps
+    floor = min(row["robust_accuracy"] for row in figures["classes"].values() if row["series"])
+    text = "To keep it that way, run the audit as a gate in CI:"
+    return next_steps(text, rerun(called, "series", "audit", eps=eps, fail_under=round(max(floor - 0.1, 0), 2)))
 
 
 def _monitors(figures: Figures) -> str:
@@ -89,7 +80,7 @@ def _monitors(figures: Figures) -> str:
     opening = "A monitor wouldn't help much" if evasion >= 0.5 else "A monitor would help only in part"
     if evasion < 0.1:
         small = any(row["relative_size"] is not None and row["relative_size"] <= SMALL for row in attacks.values())
-        opening = "A monitor would help against these attacks" if small else "Most wins are too large to count"
+        opening = "A monitor would help against these attacks" if small else "Most attacks need a change too large to count, whatever a monitor does"
     if monitors["caught"]["together"] < 0.9:
         opening = "These monitors miss even crude attacks"
     text = (

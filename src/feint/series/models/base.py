@@ -46,6 +46,7 @@ class Network(nn.Module, ABC):
 
     def __init__(self, channels: int, length: int, classes: list[str], **sizes: int) -> None:
         super().__init__()
+        require(length <= 100_000, f"A series can have 100,000 steps at most, not {length:,}.")
         self.channels, self.length, self.classes, self.sizes = channels, length, list(classes), sizes
         self.recipe: dict[str, Any] = {"kind": "classifier", "name": self.name, "classes": self.classes}
         self.recipe |= {"channels": channels, "length": length, **sizes}

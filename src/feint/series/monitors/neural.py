@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from feint.core.step import State
 from feint.core.training import draws, fit
 from feint.series.models import build_model
 from feint.series.monitors.base import Learner
@@ -33,16 +34,17 @@ class Discriminator(Learner):
     def learn(self, clean: Tensor, tampered: Tensor, generator: torch.Generator, updates: int = 200) -> None:
         """Goes on from the present weights. A batch pairs series with their copies, so only the tampering differs."""
 
-        def pairs() -> Iterator[tuple[Tensor, Tensor]]:
+        def pairs(start: int) -> Iterator[State]:
             for rows in draws(torch.ones(len(clean)), batch_size(clean) // 2, generator):
                 copies = torch.randint(len(tampered), rows.shape, generator=generator)
-                yield torch.cat([clean[rows], tampered[copies, rows]]), torch.arange(2.0).repeat_interleave(len(rows))
+                x = torch.cat([clean[rows], tampered[copies, rows]])
+                yield {"x": x, "y": torch.arange(2.0).repeat_interleave(len(rows))}
 
-        def loss(x: Tensor, labels: Tensor) -> Tensor:
-            return F.binary_cross_entropy_with_logits(self(x), labels)
+        def loss(batch: State) -> Tensor:
+            return F.binary_cross_entropy_with_logits(self(batch["x"]), batch["y"])
 
         self.network.standardise.fit(self.view(clean))
-        fit(self, loss, pairs(), updates=updates, rate=self.network.rate, description=f"Fitting {self.name}")
+        fit(self, loss, pairs, updates=updates, rate=self.network.rate, description=f"Fitting {self.name}")
 
 
 class Differences(Discriminator):

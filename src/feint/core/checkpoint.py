@@ -1,0 +1,52 @@
+"""Unfinished training on disk, so that an interrupted run carries on where it was."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+import feint
+from feint.core.files import write_files
+
+Groups = Mapping[str, Mapping[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A hidden file that is named after all that decides the training, so no other run can pick it up."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, folder: Path, *settings: object) -> Self:
+        key = json.dumps([feint.__version__, torch.__version__, *settings], default=str, sort_keys=True)
+        return cls(folder / f".resume-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors")
+
+    def save(self, groups: Groups) -> None:
+        tensors = {
+            f"{group} {name}": tensor.detach().to("cpu", copy=True).contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        write_files(self.path.parent, {self.path.name: safetensors.torch.save(tensors)})
+
+    def load(self) -> Groups:
+        """Empty where there is nothing to carry on from."""
+        groups: dict[str, dict[str, Tensor]] = {}
+        try:
+            for key, tensor in safetensors.torch.load(self.path.read_bytes()).items():
+                group, name = key.split(" ", 1)
+                groups.setdefault(group, {})[name] = tensor
+        except (FileNotFoundError, SafetensorError):
+            return {}
+        return groups
+
+    def discard(self) -> None:
+        self.path.unlink(missing_ok=True)

@@ -1,0 +1,75 @@
+"""What adversarial training is alike in for every kind of model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from feint.core.checkpoint import Checkpoint
+from feint.core.engine import device_of
+from feint.core.errors import FeintError, require
+from feint.core.step import State, Step
+from feint.core.training import Fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Hardened:
+    """A hardened copy of a model. Its `checkpoint`, if any, stays on disk until the caller has saved the result."""
+
+    model: nn.Module
+    method: str
+    fitted: Fitted
+    checkpoint: Checkpoint | None
+
+    @property
+    def seconds(self) -> float:
+        return self.fitted.seconds
+
+
+def check_trainable(model: Any) -> None:
+    require(
+        isinstance(model, nn.Module) and any(weight.is_floating_point() for weight in model.parameters()),
+        f"Hardening changes a model's weights, so it needs an nn.Module with some, not a {type(model).__name__}.",
+    )
+
+
+@contextmanager
+def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Iterator[nn.Module]:
+    """A copy of `model` to train on `device`, which ends up where the original is.
+
+    Weights that the user froze stay so, unless all are. `afresh` draws new weights for every layer.
+    """
+    check_trainable(model)
+    try:
+        copy: nn.Module = deepcopy(model).to(device)
+    except (TypeError, RuntimeError) as error:
+        raise FeintError(f"Hardening works on a copy of the model, and copy.deepcopy fails on it: {error}") from error
+    weights = [weight for weight in copy.parameters() if weight.is_floating_point() or weight.is_complex()]
+    thawed = weights if not any(weight.requires_grad for weight in weights) else []
+    for weight in thawed:
+        weight.requires_grad_()
+    for module in copy.modules():
+        if afresh and callable(reset := getattr(module, "reset_parameters", None)):
+            reset()
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters()
+    yield copy
+    for weight in thawed:
+        weight.requires_grad_(False)
+    copy.to(device_of(model, torch.device("cpu")))
+
+
+def climbed(step: Step, state: State, steps: int) -> Tensor:
+    """The change after a few steps. Training wants the last iterate, so there is nothing to keep or to wait for."""
+    for _ in range(steps):
+        state = step(state)[0]
+    return step.space(state["z"], state)
+
+
+def ramp(time: Tensor) -> Tensor:
+    """The share of the budget to train with. Meeting all of it at once can collapse a model to one answer."""
+    return (3 * time).clamp(0.05, 1)

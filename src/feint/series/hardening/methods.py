@@ -1,0 +1,91 @@
+"""The losses of adversarial training for classifiers."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from feint.core.budget import Budget
+from feint.core.directions import total
+from feint.core.engine import as_deployed
+from feint.core.hardening import climbed, ramp
+from feint.core.norms import size
+from feint.core.spaces import Plain
+from feint.core.step import Outcome, State, Step
+from feint.core.updates import Steepest
+from feint.series.attacks.gradient import units
+from feint.series.classifier import Classifier
+from feint.series.training import cross_entropy
+
+STEPS = 5
+X = os.environ.get("X", "")
+
+
+@dataclass(frozen=True, eq=False)
+class Sparring:
+    """The classifier in training, and the budget of the attacks on it."""
+
+    classifier: Classifier
+    budget: Budget
+
+    def pgd(self, batch: State) -> Tensor:
+        """Cross-entropy on each series and on its copy after five steps of PGD (Madry et al. 2018)."""
+        return self._mixed(batch, self._attacked(batch, self._wrongness, STEPS, rate=2.5 / STEPS))
+
+    def fast(self, batch: State) -> Tensor:
+        """The same after N-FGSM: noise of twice the budget, one step, and no projection (de Jorge et al. 2022)."""
+        return self._mixed(batch, self._attacked(batch, self._wrongness, 1, rate=1, noise=2, projected=False))
+
+    def trades(self, batch: State) -> Tensor:
+        """Clean cross-entropy, plus six times the divergence that PGD can cause from it (Zhang et al. 2019)."""
+        with torch.no_grad(), as_deployed(self.classifier.model):
+            answer = self.classifier.logits(batch["x"])
+        attacked = self._attacked(batch, lambda logits, _: self._divergence(answer, logits), STEPS, rate=2.5 / STEPS)
+        clean, moved = self.classifier.logits(torch.cat([batch["x"], attacked])).chunk(2)
+        return cross_entropy(clean, batch["y"]) + 6 * self._divergence(clean, moved).mean()
+
+    def _mixed(self, batch: State, attacked: Tensor) -> Tensor:
+        if "a" in X:
+            return cross_entropy(self.classifier.logits(attacked), batch["y"])
+        return cross_entropy(self.classifier.logits(torch.cat([batch["x"], attacked])), torch.cat([batch["y"]] * 2))
+
+    def _attacked(
+        self,
+        batch: State,
+        term: Callable[[Tensor, State], Tensor],
+        steps: int,
+        *,
+        rate: float,
+        noise: float = 1,
+        projected: bool = True,
+    ) -> Tensor:
+        def objective(change: Tensor, state: State) -> Outcome:
+            value = term(self.classifier.logits(x + change), state)
+            return Outcome([value], value)
+
+        assert self.budget.eps is not None
+        x, eps, norm = batch["x"], self.budget.eps * ramp(batch["time"]), self.budget.norm
+        eps = eps * (1.2 if "e" in X else 1)
+        # Quanta are left out: a model that withstands every change in the budget withstands the whole ones.
+        space = Plain(replace(self.budget, quantum=None))
+        state = batch | {"unit": units(eps), "rate": x.new_full((), rate), "eps": eps if projected else 1e3 * eps}
+        start = 2 * torch.rand_like(x) - 1
+        state["z"] = space.project(noise * (start if norm == "linf" else start / size(start)), state)
+        with as_deployed(self.classifier.model):
+            return x + climbed(Step(space, objective, total, Steepest(norm)), state, steps)
+
+    def _wrongness(self, logits: Tensor, state: State) -> Tensor:
+        return self.classifier.loss(logits, state["y"])
+
+    def _divergence(self, first: Tensor, second: Tensor) -> Tensor:
+        """(N,): Kullback-Leibler. With several labels a series, each is a distribution of its own."""
+        if self.classifier.multilabel:
+            first, second = (F.pad(logits[..., None], (1, 0)) for logits in (first, second))
+        divergence = F.kl_div(second.log_softmax(-1), first.log_softmax(-1), reduction="none", log_target=True)
+        return divergence.sum(-1).reshape(len(first), -1).mean(1)
+
+
+METHODS = {method.__name__: method for method in (Sparring.pgd, Sparring.trades, Sparring.fast)}

@@ -1,0 +1,97 @@
+"""Adversarial training of a classifier."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from feint.core.checkpoint import Checkpoint
+from feint.core.engine import frozen, pick_device, seeded, tune
+from feint.core.errors import choose, require
+from feint.core.hardening import Hardened, check_trainable, understudy
+from feint.core.norms import Norm
+from feint.core.progress import showing
+from feint.core.store import digest
+from feint.core.training import fit
+from feint.series.attacks.gradient import PGD
+from feint.series.attacks.limits import Limits
+from feint.series.auditing.case import default_eps
+from feint.series.classifier import Classifier
+from feint.series.hardening.methods import METHODS, Sparring
+from feint.series.metrics import Yardstick
+from feint.series.models import Network
+from feint.series.split import Split
+from feint.series.tensors import PerChannel
+from feint.series.training import balanced, planned_updates, untrained
+
+LONGER = 2.5
+"""How many times as many updates as plain training."""
+
+HELD_OUT, MOST_HELD_OUT = 8, 200
+"""One training series in this many, up to a limit, chooses the checkpoint and isn't trained on."""
+
+
+def adversarial_training(
+    model: Any,
+    data: Split,
+    *,
+    method: str = "pgd",
+    eps: PerChannel | None = None,
+    norm: Norm = "linf",
+    bounds: tuple[PerChannel, PerChannel] | None = None,
+    mask: Any = None,
+    from_scratch: bool = False,
+    updates: int | None = None,
+    effort: str = "standard",
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    quiet: bool = False,
+    resume_in: str | Path | None = None,
+) -> Hardened:
+    """Fine-tunes a copy of `model` against attacks within the budget. A built-in name is trained from scratch.
+
+    The copy is kept as it stood when it best withstood 20 steps of PGD on held-out training series. With a folder
+    to `resume_in`, the same call carries on from where an interrupted one stopped.
+    """
+    loss, place = choose("method", method, METHODS), pick_device(device)
+    updates = round(LONGER * planned_updates(data, effort)) if updates is None else updates
+    with seeded(seed), showing(quiet):
+        limits = Limits(eps=default_eps(Yardstick(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask)
+        rule = Classifier.of(untrained(model, data) if isinstance(model, str) else model)
+        check_trainable(rule.model)
+        if from_scratch and isinstance(rule.model, Network):
+            rule, from_scratch = replace(rule, model=untrained(rule.model.name, data, **rule.model.sizes)), False
+        kept, held = _divided(data, torch.Generator().manual_seed(seed))
+        x, budget = kept.x[:8].to(place), limits.budget(kept.x[:8].to(place))
+        with understudy(rule.model, place, afresh=from_scratch) as copy:
+            with frozen(copy):
+                classifier = replace(rule, model=copy).checked(x, data.y)
+                classifier.verified(x)
+                kernels = tune(classifier.logits, x).for_training
+                learns = classifier.logits(x.clone().requires_grad_()).requires_grad
+            require(learns, "Hardening needs a model that passes gradients from its outputs back to its input.")
+            given = {"x": data.x, "y": data.y, "eps": budget.eps, "bounds": budget.bounds, "mask": budget.mask}
+            settings = digest(given), digest(copy.state_dict()), method, norm, updates, seed, place.type
+            reading = classifier.layout, classifier.thresholds, classifier.fill, classifier.output, classifier.columns
+            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings, *reading)
+            probe = PGD(steps=20, eps=limits.eps, norm=norm, bounds=bounds, mask=mask, seed=seed)  # type: ignore[arg-type]
+            fitted = fit(
+                copy,
+                partial(loss, Sparring(classifier, budget)),
+                partial(balanced, kept, seed),
+                updates=updates,
+                rate=copy.rate if isinstance(copy, Network) else 1e-3,
+                kernels=kernels,
+                score=lambda: 1 - float(probe(classifier, held.x, held.y).fooled.float().mean()),
+                checkpoint=checkpoint,
+                description=f"Hardening with {method}",
+            )
+    return Hardened(copy, method, fitted, checkpoint)
+
+
+def _divided(data: Split, generator: torch.Generator) -> tuple[Split, Split]:
+    held = data.held_out(max(HELD_OUT, len(data) // MOST_HELD_OUT), generator)
+    require(held.any(), "Hardening needs some training series to hold out: give at least two of a class.")
+    return data[~held], data[held][data[held].sample(MOST_HELD_OUT, generator)]

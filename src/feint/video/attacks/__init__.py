@@ -1,0 +1,1 @@
+"""Attacks on detectors: a perturbation, an objective and a scope."""

@@ -1,0 +1,132 @@
+"""Checks that a detector which held up is robust, and not merely hard to attack (after Pintor et al. 2022)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+
+from feint.core.step import gradient
+from feint.report import checks
+from feint.report.checks import Diagnostic
+from feint.report.words import percent
+from feint.video.attacks.noise import InstanceNoise, Noisy
+from feint.video.attacks.queries import QueryNoise
+from feint.video.auditing.attacks import RANDOM_NOISE, WITHOUT_GRADIENTS
+from feint.video.auditing.case import Case
+from feint.video.auditing.trials import Trial
+from feint.video.evaluation import scored
+from feint.video.metrics import Scores
+from feint.video.stage import Stage
+
+Trials = Mapping[str, Trial]
+
+SAMPLED = 4
+"""How many clips the checks attack."""
+
+MARGIN = 0.15
+"""The share of the clean mAP by which two attacks may differ through luck."""
+
+
+def accuracy(case: Case) -> Diagnostic:
+    objects, clean = sum(case.clean.objects.values()), case.clean.map or 0
+    if not case.test.clips.labelled:
+        advice = "" if objects else " There is nothing to attack: check the detector, or lower --confidence."
+        return Diagnostic("accuracy", objects > 0, f"The detector finds {objects} objects in the clean clips.{advice}")
+    advice = "" if clean >= 0.05 else " Check the weights, the classes, and that boxes are x1 y1 x2 y2 in pixels."
+    return Diagnostic("accuracy", clean >= 0.05, f"Clean mAP is {percent(clean)}, on {objects} objects.{advice}")
+
+
+def determinism(case: Case) -> Diagnostic:
+    with torch.no_grad():
+        first, second = (case.test.detector.summary(case.example) for _ in range(2))
+    return checks.determinism(torch.allclose(first, second, rtol=1e-5, atol=1e-5))
+
+
+def is_blind(case: Case) -> bool:
+    """Whether the gradient is missing, zero or not finite, on any of a few clips."""
+    for row in case.richest[:2]:
+        x = case.test.batch([row])["x"].requires_grad_()
+        if not gradient(case.test.detector.summary(x), x).any():
+            return True
+    return False
+
+
+def gradients(blind: bool, case: Case, trials: Trials) -> Diagnostic:
+    if not blind:
+        return Diagnostic("gradients", True, "The detector gives a usable gradient.")
+    held = not case.is_wrecked(trials[WITHOUT_GRADIENTS].scores)
+    message = "The gradient is missing, zero or NaN, which isn't robustness. The audit fell back on an attack that only"
+    ending = ", and a stronger one may do more." if held else "."
+    return Diagnostic("gradients", False, f"{message} queries the detector{ending}", held)
+
+
+def coverage(trials: Trials) -> Diagnostic:
+    if _instance_noise(trials):
+        return Diagnostic("coverage", True, "Noise was made for each clip, which is the most that the budget allows.")
+    message = "No noise was made for each clip, which usually does the most harm. Add instance-noise."
+    return Diagnostic("coverage", False, message, decisive=False)
+
+
+def controls(case: Case, trials: Trials) -> Diagnostic:
+    noisy = [trial.scores.map or 0 for trial in trials.values() if isinstance(trial.attack, Noisy)]
+    if not noisy or min(noisy) <= (trials[RANDOM_NOISE].scores.map or 0) + MARGIN * (case.clean.map or 0):
+        return Diagnostic("controls", True, "Random noise did no more harm than the attacks.")
+    return Diagnostic("controls", False, "Random noise did more harm than any attack, so the attacks aren't working.")
+
+
+def convergence(case: Case, trials: Trials) -> Diagnostic:
+    """`outrank` and `vanish` climb logarithms, so a gain of 0.4 is half as much again."""
+    trial = _holding(case, trials)
+    logarithmic = trial and trial.attack and trial.attack.objective in ("outrank", "vanish")
+    if not trial or not logarithmic or trial.late_gain.median() < 0.4:
+        return Diagnostic("convergence", True, "Per-instance noise had levelled off, or had nothing left to win.")
+    return Diagnostic("convergence", False, "Per-instance noise was still gaining at its last steps. Raise --effort.")
+
+
+def blackbox(case: Case, trials: Trials) -> Diagnostic:
+    """An attack without gradients shouldn't beat one that has them."""
+    if trial := _holding(case, trials):
+        stage, rows = _sampled(case)
+        queried = scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise)).map or 0
+        if queried < (_part(trial.scores, rows).map or 0) - MARGIN * (_part(case.clean, rows).map or 0):
+            message = "An attack without gradients did more harm than those with, so the gradients mislead."
+            return Diagnostic("blackbox", False, f"{message} Add {WITHOUT_GRADIENTS}.")
+    return Diagnostic("blackbox", True, "No attack without gradients won where those with gradients had failed.")
+
+
+def unbounded(case: Case, trials: Trials) -> Diagnostic:
+    """Noise that may drown the picture defeats any detector, unless the attack is stuck."""
+    if any(case.is_wrecked(trial.scores) for trial in trials.values()):
+        return Diagnostic("unbounded", True, "An attack left next to nothing, so a larger budget wasn't tried.")
+    stage, rows = _sampled(case)
+    left = scored(stage, InstanceNoise(eps=0.25, steps=20, objective="outrank", seed=case.seed)).map or 0
+    passed = left <= MARGIN * (_part(case.clean, rows).map or 0)
+    advice = "" if passed else " The attacks are getting stuck, so the detector may be weaker than it looks."
+    return Diagnostic("unbounded", passed, f"With a budget of 64/255, noise leaves {percent(left)} mAP.{advice}")
+
+
+def leakage(case: Case) -> Diagnostic:
+    shared = case.subject.shared
+    message = f"{shared} of the {len(case.subject.test)} test clips share a frame with the training clips"
+    ending = ". Nothing was fitted on those frames here, but a detector that trained on them is flattered."
+    return Diagnostic("leakage", not shared, message + (ending if shared else "."), decisive=False)
+
+
+def _instance_noise(trials: Trials) -> list[Trial]:
+    return [trial for trial in trials.values() if isinstance(trial.attack, InstanceNoise)]
+
+
+def _holding(case: Case, trials: Trials) -> Trial | None:
+    """The strongest per-instance noise with gradients, if the detector kept a fair part of its mAP under it."""
+    white = [trial for trial in _instance_noise(trials) if not isinstance(trial.attack, QueryNoise)]
+    best = min(white, key=lambda trial: trial.scores.map or 0, default=None)
+    return best if best and (best.scores.map or 0) > MARGIN * (case.clean.map or 0) else None
+
+
+def _sampled(case: Case) -> tuple[Stage, list[int]]:
+    rows = case.richest[:SAMPLED]
+    return case.test.on(case.test.clips.subset(rows)), rows
+
+
+def _part(scores: Scores, rows: list[int]) -> Scores:
+    return replace(scores, detections=[scores.detections[n] for n in rows], truths=[scores.truths[n] for n in rows])

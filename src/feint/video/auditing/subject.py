@@ -1,0 +1,94 @@
+"""From what the user names as the model and the data to a detector and its clips."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from feint.core import store
+from feint.core.errors import choose, require
+from feint.video.clips import Clips
+from feint.video.detector import Detector
+from feint.video.loading import Source, divide, load
+from feint.video.models.hub import load_hub
+from feint.video.models.temporal import PRESETS, TemporalDetector
+from feint.video.recipes import BUILDERS
+from feint.video.training import train
+
+Footage = Clips | Source | Sequence[Source]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The detector, the `known` clips that things may be fitted on, and the `test` clips.
+
+    `shared` counts the test clips that had a frame in the training data. Those frames aren't among the known ones.
+    """
+
+    name: str
+    detector: Detector
+    known: Clips
+    test: Clips
+    shared: int
+    trained_here: bool
+
+
+def is_builtin(source: Any) -> bool:
+    return isinstance(source, str) and source in PRESETS
+
+
+def open_subject(
+    model: Any,
+    data: Footage,
+    test: Footage | None,
+    *,
+    frames: int | None,
+    stride: int,
+    classes: str | Sequence[str] | None,
+    match: Mapping[str, str] | None,
+    effort: str,
+    seed: int,
+    device: str | torch.device | None,
+) -> Subject:
+    """Footage that is given by name is loaded with the detector's own frames and classes. A preset is trained."""
+    detector = None if is_builtin(model) else open_detector(model)
+    require(
+        detector is None or frames in (None, detector.frames),
+        f"--frames is {frames}, but the detector reads {detector and detector.frames}. Leave the option out.",
+    )
+    given = _loaded(data, detector, frames, stride, classes)
+    known, tested = divide(given, test, seed)
+    shared = tested.shared_with(given) if test else 0
+    if detector is None:
+        detector = Detector(train(known, preset=model, effort=effort, seed=seed, device=device))
+    detector = replace(detector, match=match or detector.match)
+    return Subject(_name(model, detector), detector, known, tested, shared, is_builtin(model))
+
+
+def open_detector(source: Any) -> Detector:
+    if isinstance(source, str) and source.startswith("hf:"):
+        return Detector(load_hub(source.removeprefix("hf:")))
+    if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
+        choose("preset", source, PRESETS)
+    return Detector.of(store.opened(source, BUILDERS))
+
+
+def _loaded(
+    source: Footage, detector: Detector | None, frames: int | None, stride: int, classes: str | Sequence[str] | None
+) -> Clips:
+    """Unless `classes` are given, they are the detector's where the data knows them all, and else the data's usual."""
+    if isinstance(source, Clips):
+        return source.at(classes=classes, frames=frames)
+    clips = load(source, frames=detector.frames if detector else frames or 4, stride=stride, classes=classes)
+    own = [str(name) for name in getattr(detector and detector.model, "classes", ())]
+    usable = not clips.labelled or {name.casefold() for name in own} <= {name.casefold() for name in clips.known_classes}
+    return clips.at(classes=own) if classes is None and own and usable else clips
+
+
+def _name(source: Any, detector: Detector) -> str:
+    if isinstance(source, str | Path):
+        return str(source)
+    model = detector.model
+    return str(model.recipe["name"]) if isinstance(model, TemporalDetector) else type(model).__name__

@@ -1,0 +1,48 @@
+"""Clips as batches of tensors."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from feint.core.step import State
+from feint.video.clips import Clip, Clips
+
+GRAIN = 16
+"""Boxes are padded to a multiple of this, because each new shape costs a GPU a graph."""
+
+
+def read(clips: Clips, rows: Sequence[int]) -> list[Clip]:
+    return list(_decoders(os.getpid()).map(clips.__getitem__, rows))
+
+
+def stacked(clips: Sequence[Clip], device: torch.device) -> State:
+    """`x` (N, T, 3, H, W) on the 0-1 scale, `boxes`, `labels` and `ignore`. Padding is an empty box with label -1."""
+    batch = {
+        "x": torch.stack([clip.frames for clip in clips]),
+        "boxes": _padded([clip.boxes for clip in clips], 0),
+        "labels": _padded([clip.labels for clip in clips], -1),
+        "ignore": _padded([clip.ignore for clip in clips], 0),
+    }
+    batch = {name: part.to(device) for name, part in batch.items()}
+    return batch | {"x": x if (x := batch["x"]).is_floating_point() else x.float().div_(255)}
+
+
+def to_levels(x: Tensor) -> Tensor:
+    """Rounded to 8 bits, as a camera would deliver it."""
+    return x.clamp(0, 1).mul_(255).round_().div_(255)
+
+
+@cache
+def _decoders(process: int) -> ThreadPoolExecutor:
+    """One pool a process, since threads don't survive a fork."""
+    return ThreadPoolExecutor(torch.get_num_threads())
+
+
+def _padded(rows: list[Tensor], value: int) -> Tensor:
+    count = -(-max(1, *map(len, rows)) // GRAIN) * GRAIN
+    return pad_sequence([rows[0].new_empty(count, *rows[0].shape[1:]), *rows], True, value)[1:]

@@ -1,0 +1,172 @@
+"""The adapter for detectors. Nothing else looks at a detector's raw output."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from feint.core.engine import Kernels, Untouched, survives_backward
+from feint.core.errors import FeintError, require
+from feint.core.step import State
+from feint.video.boxes import scaled, suppress
+
+CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
+"""The lowest score that is detected, the IoU above which a box suppresses another, and how many boxes compete."""
+
+SYNONYMS = {"pedestrian": "person", "person": "pedestrian"}
+
+
+class Detections(NamedTuple):
+    """What was found in one clip's last frame: `boxes` (K, 4) as x1 y1 x2 y2, `scores` and `labels`, best first."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+
+    def where(self, rows: Tensor) -> "Detections":
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Candidates before NMS: `boxes` (N, A, 4) in the clips' pixels, and `log_scores` (N, A, K) for the data's classes.
+
+    `rivals` (N, A, R) are the log-scores of all the model's classes. `raw` is what the model itself returned, for
+    frames that were `zoom` times as wide and as high as the clips'.
+    """
+
+    boxes: Tensor
+    log_scores: Tensor
+    rivals: Tensor
+    raw: Any
+    zoom: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """A model from clips (N, T, 3, H, W) on the 0-1 scale to boxes (N, A, 4) and log-scores (N, A, K).
+
+    The model may have `frames` (1), `size` (any), `classes` (the data's), `loss(outputs, targets)` and
+    `postprocess(outputs)`. `match` gives the model's name for a class of the data, and `columns` its outputs for them.
+    """
+
+    model: Any
+    match: Mapping[str, str] = field(default_factory=dict)
+    columns: Sequence[int] | None = None
+    differentiable: bool = True
+    kernels: Kernels = field(default_factory=Untouched)
+
+    def __post_init__(self) -> None:
+        require(callable(self.model), f"A {type(self.model).__name__} is no detector. Pass an nn.Module.")
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        return model if isinstance(model, cls) else cls(model)
+
+    @property
+    def frames(self) -> int:
+        return int(getattr(self.model, "frames", 1))
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        size = getattr(self.model, "size", None)
+        return None if size is None else (int(size[0]), int(size[1]))
+
+    @property
+    def has_loss(self) -> bool:
+        return callable(getattr(self.model, "loss", None))
+
+    def checked(self, x: Tensor, classes: Sequence[str]) -> Self:
+        """This adapter, ready for clips like `x` with these classes, or an error that says what doesn't fit."""
+        passed = f"feint passed the detector float32 {tuple(x.shape)} (clips, frames, RGB, height, width)"
+        try:
+            with torch.no_grad():
+                raw = self.model(x.clone())
+        except Exception as error:  # the user's code may raise anything
+            raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error
+        shapes = [tuple(getattr(part, "shape", ())) for part in raw[:2]] if isinstance(raw, tuple | list) else []
+        require(
+            [len(shape) for shape in shapes] == [3, 3] and shapes[0] == (len(x), shapes[1][1], 4),
+            f"{passed} and got {shapes or type(raw).__name__} back. Return a pair: boxes ({len(x)}, A, 4) in pixels "
+            f"and log-scores ({len(x)}, A, classes), before NMS.",
+        )
+        require(not (raw[0].isnan().any() or raw[1].isnan().any()), f"{passed} and got NaN back. Check its weights.")
+        require(
+            raw[1].max() <= 1e-4,
+            f"{passed} and got a log-score above 0 back. Return the logarithm of each score, such as logsigmoid(z).",
+        )
+        ready = replace(self, columns=self._columns(classes, shapes[1][2]))
+        return replace(ready, differentiable=self.differentiable and survives_backward(ready.summary, x))
+
+    def __call__(self, x: Tensor, *, resize: bool = True) -> Outputs:
+        """Without `resize` the model gets the frames as they are, whatever its `size`."""
+        x, zoom = x[:, -self.frames :] if self.differentiable else x[:, -self.frames :].detach(), (1.0, 1.0)
+        if resize and self.size not in (None, (x.shape[4], x.shape[3])):
+            width, height = self.size or ()
+            zoom = width / x.shape[4], height / x.shape[3]
+            resized = F.interpolate(x.flatten(0, 1), (height, width), mode="bilinear", antialias=True)
+            x = resized.unflatten(0, x.shape[:2])
+        raw = self.kernels.run(self.model, x if hasattr(self.model, "recipe") else x.clone())  # it may work in place
+        boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
+        ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
+        return Outputs(boxes if zoom == (1, 1) else scaled(boxes, 1 / zoom[0], 1 / zoom[1]), ours, rivals, raw, zoom)
+
+    def summary(self, x: Tensor, *, resize: bool = True) -> Tensor:
+        """(N, K): the log of each class's total score, shifted so that it is never near zero. For the engine's checks."""
+        return self(x, resize=resize).log_scores.logsumexp(1) - 10
+
+    def loss(self, outputs: Outputs, targets: State) -> Tensor:
+        """The model's own training loss, given the targets in its own pixels and class numbers."""
+        labels = targets["labels"]
+        for ours, theirs in enumerate(self.columns or ()):
+            labels = labels.masked_fill(targets["labels"] == ours, theirs)
+        boxes = {name: scaled(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
+        loss: Tensor = self.model.loss(outputs.raw, {**boxes, "labels": labels})
+        return loss.float().expand(len(labels))
+
+    def detections(self, outputs: Outputs) -> list[Detections]:
+        """After the model's own post-processing, or else NMS. On the CPU."""
+        if not callable(own := getattr(self.model, "postprocess", None)):
+            return [_best(*clip) for clip in zip(outputs.boxes, outputs.log_scores, strict=True)]
+        return [self._translated(Detections(*found), outputs) for found in own(outputs.raw)]
+
+    def _translated(self, found: Detections, outputs: Outputs) -> Detections:
+        boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
+        columns = torch.tensor(self.columns or range(outputs.rivals.shape[2]))
+        rows, ours = ((labels[:, None] == columns) & (scores[:, None] > CONFIDENCE)).nonzero().T
+        found = Detections(scaled(boxes[rows].float(), *(1 / z for z in outputs.zoom)), scores[rows].float(), ours)
+        return found.where(found.scores.argsort(descending=True, stable=True))
+
+    def _columns(self, classes: Sequence[str], width: int) -> list[int]:
+        own = getattr(self.model, "classes", None)
+        require(
+            len(classes if own is None else own) == width,
+            f"The detector scores {width} classes. Give it a `classes` attribute that names them, in order.",
+        )
+        known = {str(name).lower(): index for index, name in reversed(list(enumerate(own or classes)))}
+        strangers = self.match.keys() - {*classes}
+        require(not strangers, f"--match names {', '.join(strangers)}, but the data's classes are {list(classes)}.")
+        columns = []
+        for name in classes:
+            wanted = self.match.get(name, name).lower()
+            wanted = wanted if wanted in known else SYNONYMS.get(wanted, wanted)
+            require(
+                wanted in known,
+                f"The detector has no class {self.match.get(name, name)!r}. Leave it out of --classes, or pass "
+                f"--match {name}=NAME with one of: {', '.join(sorted(known))}.",
+            )
+            columns.append(known[wanted])
+        return columns
+
+
+def _best(boxes: Tensor, log_scores: Tensor) -> Detections:
+    flat = log_scores.detach().flatten().nan_to_num(-torch.inf)
+    scores, places = flat.topk(min(CANDIDATES, len(flat)))
+    found = Detections(boxes.detach()[places // log_scores.shape[1]], scores.exp(), places % log_scores.shape[1])
+    found = found.where(found.scores > CONFIDENCE)
+    return Detections(*(part.cpu() for part in found.where(suppress(found.boxes, found.labels, OVERLAP))))
+
+

@@ -1,0 +1,76 @@
+"""Scoring a detector on clips, clean or attacked."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core.errors import require
+from feint.core.progress import task
+from feint.core.step import State
+from feint.video.attacks.base import PerInstance
+from feint.video.attacks.perturbations import Added, Perturbation
+from feint.video.batches import stacked
+from feint.video.clips import Clips, Truth
+from feint.video.metrics import Scores
+from feint.video.stage import Stage, staged
+
+Threat = Perturbation | PerInstance | None
+
+
+@dataclass(frozen=True, eq=False)
+class Attacked:
+    """A batch of clips after an attack, its `perturbation`, and what the search noted if there was one."""
+
+    rows: range
+    x: Tensor
+    perturbation: Perturbation | None
+    notes: State
+
+
+def evaluate(model: Any, clips: Clips, attack: Threat = None, *, device: str | torch.device | None = None) -> Scores:
+    """The detector's scores on clean clips, under a perturbation, or under a per-instance attack."""
+    require(
+        attack is None or isinstance(attack, Perturbation | PerInstance),
+        "A universal attack is fitted on other clips first: pass attack.fit(model, training_clips).",
+    )
+    own = isinstance(attack, PerInstance) and device is None
+    with attack.staged(model, clips) if own else staged(model, clips, device=device) as stage:  # type: ignore[union-attr]
+        return scored(stage, attack)
+
+
+def scored(stage: Stage, attack: Threat = None, watch: Callable[[Attacked], None] = lambda batch: None) -> Scores:
+    """By the plain float32 model, on frames rounded to 8 bits. `watch` sees each batch."""
+    detections, truths = [], []
+    for batch, truth in _attacked(stage, attack):
+        detections += stage.detect(batch.x)
+        truths += truth
+        watch(batch)
+    return Scores(stage.clips.classes, detections, truths)
+
+
+def _attacked(stage: Stage, attack: Threat) -> Iterator[tuple[Attacked, list[Truth]]]:
+    generator, count = torch.Generator().manual_seed(0), len(stage.clips)
+    with task("Searching each clip" if isinstance(attack, PerInstance) else "Scoring") as tick:
+        for rows in stage.rows(getattr(attack, "batch_size", None)):
+            clips, notes, share = stage.read(rows), {}, len(rows) / count
+            batch = stacked(clips, stage.device)
+            if isinstance(attack, PerInstance):
+                found = attack.search(stage, batch, lambda part, share=share: tick(part * share))  # type: ignore[misc]
+                perturbation, notes = attack.perturbation(found.change), found.notes
+            else:
+                perturbation = attack and _for_rows(attack, rows, count)  # type: ignore[assignment]
+                tick(share)
+            x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
+            truths = [Truth(*(getattr(clip, field.name) for field in fields(Truth))) for clip in clips]
+            yield Attacked(rows, x, perturbation, notes), truths
+
+
+def _for_rows(perturbation: Perturbation, rows: range, count: int) -> Perturbation:
+    values = perturbation.values
+    if values.ndim == (4 if isinstance(perturbation, Added) else 3):
+        return perturbation
+    require(len(values) == count, f"These are the perturbations of {len(values)} clips, not of {count}.")
+    return replace(perturbation, values=values[rows.start : rows.stop])

@@ -1,0 +1,1 @@
+"""The built-in detector, and detectors from the Hugging Face hub."""

@@ -1,0 +1,58 @@
+"""The temporal detector's building blocks. Features over time are (N, C, T, H, W)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def layer(dimensions: int, inputs: int, outputs: int, kernel: int | tuple[int, ...], stride: int = 1) -> nn.Sequential:
+    """A convolution, batch norm and ReLU, which divide each side by `stride`."""
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if dimensions == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    sides = (kernel,) * dimensions if isinstance(kernel, int) else kernel
+    padding = tuple((side - stride + 1) // 2 for side in sides)
+    return nn.Sequential(
+        convolution(inputs, outputs, sides, stride, padding, bias=False),  # type: ignore[arg-type]
+        norm(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class DenseBlock(nn.Module):
+    """Layers that each add `growth` channels to all that came before, and then a transition to `width`."""
+
+    def __init__(self, inputs: int, layers: int, growth: int, bottleneck: int, width: int, frames: int) -> None:
+        super().__init__()
+        kernel = (3 if frames > 1 else 1, 3, 3)
+        self.layers = nn.ModuleList(
+            nn.Sequential(
+                *([layer(3, channels, bottleneck, 1)] if channels > bottleneck else []),
+                layer(3, min(channels, bottleneck), growth, kernel),
+            )
+            for channels in range(inputs, inputs + layers * growth, growth)
+        )
+        self.transition = layer(3, inputs + layers * growth, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for grow in self.layers:
+            new = grow(x)
+            x = torch.cat([x.to(new.dtype), new], 1)
+        x = self.transition(x)
+        return x
+
+
+class Reduction(nn.Module):
+    """An Inception block that halves time, with 2x1x1 and 3x1x1 convolutions side by side.
+
+    Time is padded at its start, so that the newest frame always ends a window.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(nn.Conv3d(width, width // 2, (k, 1, 1), (2, 1, 1), bias=False) for k in (2, 3))
+        self.norms = nn.ModuleList(nn.BatchNorm3d(width // 2) for _ in self.branches)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pads = (x.shape[2] % 2, x.shape[2] % 2 + 1)
+        padded = (F.pad(x, (0, 0, 0, 0, pad, 0)) if pad else x for pad in pads)
+        parts = [norm(branch(part)) for branch, norm, part in zip(self.branches, self.norms, padded, strict=True)]
+        return torch.cat(parts, 1).relu_()

@@ -1,0 +1,147 @@
+"""Training the temporal detector."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import torch
+from torch import Tensor
+
+from feint.core.checkpoint import Checkpoint
+from feint.core.engine import frozen, pick_device, seeded, tune
+from feint.core.errors import choose, require
+from feint.core.progress import showing
+from feint.core.step import State
+from feint.core.store import check_target, save
+from feint.core.training import fit
+from feint.video.augment import X, augmented, blended
+from feint.video.batches import read, stacked
+from feint.video.clips import Clips
+from feint.video.detector import Detector
+from feint.video.models.stems import ResidualStem
+from feint.video.models.temporal import PRESETS, STRIDE, TemporalDetector
+from feint.video.models.yolo import cluster
+
+BATCH, RATE, DECAY = 8, 4e-3, 0.05
+UPDATES = {"quick": 300, "standard": 3000, "thorough": 8000}
+"""For up to 400 clips. Larger sets get more, with the square root of their size."""
+
+
+def train(
+    clips: Clips,
+    *,
+    preset: str = "tiny",
+    stem: str | None = None,
+    size: tuple[int, int] | None = None,
+    updates: int | None = None,
+    effort: str = "standard",
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    quiet: bool = False,
+    out: str | Path | None = None,
+) -> TemporalDetector:
+    """Trains a temporal detector for the clips' frames and classes, and returns it on the CPU, in evaluation mode.
+
+    `stem` names a pretrained ResNet-18 to start from, such as microsoft/resnet-18. With `out` the detector is saved
+    there, and the same call carries on from where an interrupted one stopped.
+    """
+    planned, checkpoint = planned_updates(clips, effort) if updates is None else updates, None
+    with seeded(seed), showing(quiet):
+        if out is not None:
+            check_target(Path(out))
+        place, network = pick_device(device), untrained(clips, preset, stem, size, seed)
+        if out is not None:
+            checkpoint = Checkpoint.of(Path(out).parent, network.recipe, stem, clips.digest(), planned, seed, place.type)
+        network.to(place)
+        fit(
+            network,
+            lambda batch: network.loss(network(batch["x"]), batch).mean(),
+            Lessons(clips.at(size=network.size), Detector(network), place, seed).batches,
+            updates=planned,
+            rate=RATE / 2 if stem else RATE,
+            decay=DECAY,
+            checkpoint=checkpoint,
+            description=f"Training {preset}",
+        )
+    if out is not None and checkpoint is not None:
+        save(network, out)
+        checkpoint.discard()
+    return network.cpu()
+
+
+def planned_updates(clips: Clips, effort: str) -> int:
+    return round(choose("effort", effort, UPDATES) * math.sqrt(max(len(clips) / 400, 1)))
+
+
+def untrained(
+    clips: Clips, preset: str, stem: str | None = None, size: tuple[int, int] | None = None, seed: int = 0
+) -> TemporalDetector:
+    """A detector with anchors for these clips. Unless `size` is given, it reads them as large as its preset allows."""
+    require(isinstance(clips, Clips), "Clips must come from video.load(...).")
+    check_teachable(clips)
+    shrink = min(1, *(most / side for most, side in zip(choose("preset", preset, PRESETS).largest, clips.shape, strict=True)))
+    size = size or clips.size or (round(clips.shape[0] * shrink), round(clips.shape[1] * shrink))
+    network = TemporalDetector(preset, clips.frames, clips.classes, size, residual=stem is not None)
+    generator = torch.Generator().manual_seed(seed)
+    network.anchors.copy_(cluster(_sides(clips.at(size=size).sample(2000, generator)), generator))
+    if isinstance(network.stem, ResidualStem):
+        network.stem.load_pretrained(stem or "")
+    return network
+
+
+def check_known(clips: Clips) -> None:
+    require(
+        len(clips),
+        f"Every clip of {clips.name} shares a frame with the test clips, and feint fits nothing on those. "
+        "Name other footage with --test, or leave the option out to have some held out.",
+    )
+
+
+def check_teachable(clips: Clips) -> None:
+    check_known(clips)
+    require(clips.labelled, f"{clips.name} has no labels to train on. Give KITTI, nuScenes or COCO JSON.")
+    for name, boxes in clips.counts().items():
+        require(boxes, f"{clips.name} has no box of the class {name!r} to learn from. Change --classes.")
+
+
+class Lessons:
+    """Augmented batches of clips. Each depends on the seed and its number alone, so training can resume anywhere.
+
+    The built-in detector takes frames of any size, so it learns from views of half the width, at half the cost.
+    """
+
+    def __init__(self, clips: Clips, detector: Detector, device: torch.device, seed: int) -> None:
+        self.clips, self.device, self.seed, (width, height) = clips, device, seed, clips.shape
+        narrow = isinstance(detector.model, TemporalDetector) and width > 1.5 * height
+        self.window = (STRIDE * -(-width // 2 // STRIDE) if narrow else width, height)
+        with frozen(detector.model):
+            x = self._batch(0, 1)["x"]
+            self.tuned = tune(partial(_summary, detector), x)
+        self.size = min(BATCH, self.tuned.most(device))
+
+    def batches(self, start: int, repeats: int = 1) -> Iterator[State]:
+        """From the `start`th on, with each one given `repeats` times in a row."""
+        for number in count(start // repeats):
+            batch = self._batch(number, self.size)
+            yield from [batch] * min(repeats, (number + 1) * repeats - start)
+
+    def _batch(self, number: int, size: int) -> State:
+        random = Random(f"{self.seed} {number}")
+        clips = read(self.clips, random.choices(range(len(self.clips)), k=size))
+        views = [augmented(clip, self.window, random, self.device) for clip in clips]
+        if "m" in X and size > 1:
+            views = [blended(view, views[n - 1], random.uniform(0.35, 0.65)) if n % 2 else view for n, view in enumerate(views)]
+        return stacked(views, self.device)
+
+
+def _summary(detector: Detector, x: Tensor) -> Tensor:
+    return detector.summary(x, resize=False)
+
+
+def _sides(clips: Clips) -> Tensor:
+    """(K, 2): the widths and heights of the clips' boxes."""
+    boxes = torch.cat([clips.truth(row).boxes for row in range(len(clips))])
+    return (boxes[:, 2:] - boxes[:, :2]).clamp_min(1)
