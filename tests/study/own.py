@@ -36,6 +36,10 @@ def ready_made():
     return series.PGD(eps=0.25, steps=3)
 
 
+def scaled():
+    return lambda eps, times: series.PGD(eps=times * eps, steps=3)
+
+
 def no_attack():
     return 3
 

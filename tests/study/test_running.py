@@ -1,11 +1,12 @@
 import json
+import multiprocessing
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pandas as pd
@@ -63,6 +64,12 @@ def test_a_second_run_does_only_what_is_missing_or_new(file, out, finished, run)
     assert before.items() < stamps(out).items()
 
 
+def test_an_own_attack_gets_the_budget_and_its_entrys_settings(file, out, run):
+    entry = {"attack": "own.py:scaled", "times": 2, "grid": {"steps": [2, 4]}}
+    (row,) = run(file, out, settings={"attacks": [entry], "eps": 0.25}).results
+    assert row["settings"]["eps"] == 0.5 and row["settings"]["steps"] in (2, 4) and not row["chosen_on_test"]
+
+
 def test_damaged_files_are_made_again(file, out, finished, run):
     first, second, _ = out.glob("cells/*")
     first.write_text(first.read_text()[:40])
@@ -113,11 +120,19 @@ def test_results_do_not_depend_on_the_workers(workers, file, finished, tmp_path)
 
 
 @pytest.mark.slow
+def test_any_executor_will_do(file, started, finished):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        assert feint.study.run(file, started, executor=executor, device="cpu", quiet=True).complete
+    assert results(started) == results(finished)
+
+
+@pytest.mark.slow
 def test_at_the_deadline_it_reports_what_it_has(file, started, tmp_path):
     (tmp_path / "hang").touch()
-    report = feint.study.run(file, started, workers=1, stop_after=12, device="cpu", quiet=True)
+    children = psutil.Process().children()
+    report = feint.study.run(file, started, workers=1, stop_after=8, device="cpu", quiet=True)
     assert not report.complete and report.cells["left"] >= 2 and report.seconds < 30
-    assert not psutil.Process().children()
+    assert psutil.Process().children() == children
 
 
 def test_a_study_killed_in_mid_cell_resumes_to_the_same_results(file, started, finished, run, tmp_path):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from feint.cli.options import Device, Folder, Quiet, option, parsed
-from feint.cli.series import show
+from feint.cli.output import show
 from feint.core.errors import require
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from torch import nn
 
@@ -15,10 +15,8 @@ from feint.core.errors import FeintError, require
 from feint.core.importing import call_named, names_function
 from feint.core.store import digest
 from feint.loading import load
-from feint.study.checks import call_with
+from feint.study.checks import call_with, keywords
 from feint.study.tasks import Hashed, Product
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,17 @@ class Source:
         with seeded(0):
             return opener(self.text)
 
-    def attack(self, kind: type[T], offered: Mapping[str, Any]) -> T:
-        """The function returns an attack, or a class or function that makes one from some of the `offered` values."""
-        made = self.open(call_named)
+    def attack(self, kind: type, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The function returns an attack, or a class or function that makes one from some of the `offered` values.
+
+        Also gives the parameters of such a function, which an entry may set besides the attack's own settings.
+        """
+        made, parameters = self.open(call_named), {}
         if callable(made) and not isinstance(made, kind):
-            made = call_with(made, offered)
+            made, parameters = call_with(made, offered), {} if isinstance(made, type) else keywords(made)
         if not isinstance(made, kind):
             raise FeintError(f"{self.text} gave a {type(made).__name__}. Return an Attack, or the class of one.")
-        return made
+        return made, parameters
 
 
 def is_source(text: str) -> bool:

@@ -60,18 +60,22 @@ def _verdict(counts: Mapping[str, int]) -> str:
     planned, failed, left = counts["planned"], counts["failed"], counts["left"]
     if not failed and not left:
         return f"All {planned} cells are finished." if planned > 1 else "The study's one cell is finished."
-    troubles = [f"{count} {what}" for count, what in ((failed, "failed"), (left, "ran out of time")) if count]
+    troubles = [
+        f"{count} {what}" for count, what in ((failed, "failed"), (left, "were left for lack of time")) if count
+    ]
     return f"Of {planned} cells, {' and '.join(troubles)}. The same command tries those again, and keeps the rest."
 
 
 def _account(counts: Mapping[str, int], work: Mapping[str, float], seconds: float) -> str:
     spent = " and ".join(f"{total / 60:.1f} minutes of workers' time on {device}" for device, total in work.items())
-    run = f"This run took {seconds / 60:.1f} minutes. It computed {counts['computed']} and reused {counts['reused']}."
+    run = f"This run took {seconds / 60:.1f} minutes. Cells computed: {counts['computed']}; reused: {counts['reused']}."
     return run + (f" The finished cells and what they share took {spent}." if work else "")
 
 
 def _notes(results: Sequence[Results]) -> list[str]:
-    return list(dict.fromkeys(note for result in results for note in result.experiment.caveats(result.rows)))
+    caveats = dict.fromkeys(note for result in results for note in result.experiment.caveats(result.rows))
+    quoting = any(result.published.rows and result.rows for result in results)
+    return [*caveats, *["Figures in brackets are published ones, not this study's."] * quoting]
 
 
 def _failures(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:

@@ -1,5 +1,6 @@
 """The charts of an experiment. Each shows its first metric."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ def charts(results: Results) -> list[Figure]:
     table = metric.scaled(means.unstack("attack", sort=False).reindex(columns=attacks))
     found = []
     if pairs := list(experiment.scatter):
-        caption = f"{metric.title}, a point for each model and data set. Above the line, the side's attack is higher."
+        caption = f"{metric.title}, with a point for each model and data set. On the dotted line, two attacks tie."
         size = 7.5, 0.5 + 2.6 * -(-len(pairs) // ACROSS)
         found.append(Figure(partial(_scatter, table, pairs), caption, size))
     if experiment.bars:
@@ -46,7 +47,7 @@ def _scatter(table: "pd.DataFrame", pairs: list[tuple[str, str]], figure: "matpl
 
 def _bars(table: "pd.DataFrame", metric: Metric, figure: "matplotlib.figure.Figure") -> None:
     """Grouped by model, or where there is only one, a bar for each attack."""
-    same = [axis for axis in SUBJECT if len(table.index.unique(axis)) == 1]
+    same: list[Hashable] = [axis for axis in SUBJECT if len(table.index.unique(axis)) == 1]
     table = table.T if len(table) == 1 else table.droplevel(same)
     axes, height = figure.subplots(), 0.8 / table.shape[1]
     for place, (name, column) in enumerate(table.items()):

@@ -8,7 +8,7 @@ from itertools import product
 import pandas as pd
 
 from feint.report import Table
-from feint.study.experiment import AXES, Metric
+from feint.study.experiment import AXES, NONE, Metric
 from feint.study.reporting.published import MEAN, RANK
 from feint.study.reporting.results import SUBJECT, Results, over_seeds
 
@@ -19,13 +19,13 @@ MOST_COLUMNS = 8
 def means(results: Results) -> Table:
     metrics = {name: results.experiment.METRICS[name] for name in results.experiment.metrics}
     columns = {name: (metric, results.comparable[name]) for name, metric in metrics.items()}
-    return _summary(results, columns, "Means")
+    return _summary(results, columns, "means")
 
 
 def mean_ranks(results: Results) -> Table | None:
     metrics = {name: results.experiment.METRICS[name] for name in results.experiment.metrics}
     columns = {name + RANK: (Metric(m.name), results.ranks(name)) for name, m in metrics.items() if m.wanted}
-    return _summary(results, columns, "Mean ranks, where 1 is the best attack,") if columns else None
+    return _summary(results, columns, "mean ranks") if columns else None
 
 
 def in_detail(results: Results, name: str) -> Table:
@@ -34,16 +34,19 @@ def in_detail(results: Results, name: str) -> Table:
     found, attacks = over_seeds(results.frame[name], AXES), results.names("attack")
     axes = [axis for axis in SUBJECT if len(results.names(axis)) > 1] or ["model"]
     subjects = [dict(zip(SUBJECT, names, strict=True)) for names in product(*map(results.names, SUBJECT))]
-    heads = [[subject[axis] for axis in axes] for subject in subjects]
+    heads = [", ".join(_called(axis, subject[axis]) for axis in axes) for subject in subjects]
     body = [
         [cells.text(metric, found.get((*subject.values(), a)), name, subject | {"attack": a}) for a in attacks]
         for subject in subjects
     ]
-    caption = cells.caption(f"{metric.title}.")
+    caption, corner = cells.caption(f"{metric.title}."), f"{results.experiment.name}: {metric.title}"
     if len(attacks) > max(MOST_COLUMNS, len(subjects)):
-        return Table(["Attack", *map(", ".join, heads)], list(zip(attacks, *body, strict=True)), caption)
-    rows = [head + line for head, line in zip(heads, body, strict=True)]
-    return Table([*map(str.capitalize, axes), *attacks], rows, caption)
+        return Table([corner, *heads], list(zip(attacks, *body, strict=True)), caption)
+    return Table([corner, *attacks], [[head, *line] for head, line in zip(heads, body, strict=True)], caption)
+
+
+def _called(axis: str, name: str) -> str:
+    return "not hardened" if (axis, name) == ("hardening", NONE) else name
 
 
 def _summary(results: Results, columns: Mapping[str, tuple[Metric, "pd.Series[float]"]], what: str) -> Table:
@@ -54,14 +57,14 @@ def _summary(results: Results, columns: Mapping[str, tuple[Metric, "pd.Series[fl
         labels = {"data": MEAN, "model": MEAN, **dict(zip(axes, names, strict=True))}
         if any(names in figures for figures in found.values()):
             texts = [cells.text(metric, found[name].get(names), name, labels) for name, (metric, _) in columns.items()]
-            rows.append([*(labels[axis] for axis in shown), *texts])
+            rows.append([", ".join(_called(axis, labels[axis]) for axis in shown), *texts])
     pairs = len(results.names("data")) * len(results.names("model"))
-    caption = f"{what} over {pairs} pairs of model and data."
+    caption = f"The {what} are over {pairs} pairs of model and data."
     if len(results.comparable) < len(results.cells):
         done, planned = (len(group) // len(results.names("attack")) for group in (results.comparable, results.cells))
         caption += f" Incomplete: only {done} of the {planned} models have every attack finished, and only those count."
     titles = [metric.title for metric, _ in columns.values()]
-    return Table([*map(str.capitalize, shown), *titles], rows, cells.caption(caption))
+    return Table([f"{results.experiment.name}: {what}", *titles], rows, cells.caption(caption))
 
 
 @dataclass

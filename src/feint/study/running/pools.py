@@ -71,6 +71,6 @@ def _on_cluster(version: str, *call: Any) -> Any:
 
     require(version == feint.__version__, f"A worker has feint {feint.__version__}. Install {version} on every worker.")
     own = distributed.get_worker().address
-    addresses = {own, *distributed.get_client().nthreads()}  # type: ignore[no-untyped-call]
+    addresses = {own, *distributed.get_client().nthreads()}
     neighbours = sorted(address for address in addresses if address.rpartition(":")[0] == own.rpartition(":")[0])
     return seated(neighbours.index(own), len(neighbours), *call)

@@ -71,13 +71,14 @@ class Row:
     def rehearse(self, train: Split, offered: Mapping[str, Any]) -> None:
         """Builds the attack with every setting that it will get, and runs nothing."""
         if isinstance(self.attack, Source):
-            attack = self.attack.attack(Attack, {**offered, **self.settings})
+            attack, parameters = self.attack.attack(Attack, {**offered, **self.settings})
         else:
             choose("attack", self.attack, ATTACKS)
-            way = self.attack.partition("+")[2]
+            way, parameters = self.attack.partition("+")[2], {}
             attack = call_with(KINDS[self.family], {**offered, "conceal": CONCEALMENTS[way][0] if way else None})
+        check(self.settings, parameters | _types(attack))
         for point in combinations(self.grid):
-            check({**self.settings, **point}, _types(attack))
+            check(point, _types(attack))
             tried = self._adjusted(attack, point)
             tried.budget(train.x)
             tried.settings(train.x)
@@ -98,13 +99,13 @@ class Row:
         shared: dict[str, Any] = {"guides": monitoring.guides, "seed": case.seed, "device": case.device}
         if isinstance(self.attack, Source):
             offered = {"eps": case.limits.eps, "norm": case.limits.norm, "reference": case.yardstick.train}
-            return [replace(self.attack.attack(Attack, {**offered, **shared, **self.settings}), **shared)]
+            return [replace(self.attack.attack(Attack, {**offered, **shared, **self.settings})[0], **shared)]
         if self.traced:
             return paper_grid(self.attack, case.yardstick.std, **shared)
         return [replace(ATTACKS[self.attack](case, monitoring), **shared)]
 
     def _adjusted(self, attack: Attack, point: Mapping[str, Any]) -> Attack:
-        settings = {**self.settings, **point}
+        settings = {name: value for name, value in self.settings.items() if name in _types(attack)} | {**point}
         if (conceal := getattr(attack, "conceal", None)) is not None:
             own = {field.name: settings.pop(field.name) for field in fields(conceal) if field.name in settings}
             settings["conceal"] = replace(conceal, **own)

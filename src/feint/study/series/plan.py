@@ -137,7 +137,7 @@ class SeriesExperiment(Experiment):
         return plain.hardened(name, work.harden, {"train": train, "settings": settings})
 
     def _attack(self, train: Split, entry: Entry) -> tuple[Row, list[str]]:
-        own = {name: entry.settings[name] for name in ("grid", "guides") if name in entry.settings}
+        own: dict[str, Any] = {name: entry.settings[name] for name in ("grid", "guides") if name in entry.settings}
         check(own, {"grid": dict[str, list[Any]], "guides": list[str]})
         attack = Source.at(entry.what, self.folder) if is_source(entry.what) else entry.what
         settings = ({"batch_size": self.batch_size} if self.batch_size else {}) | entry.without(*own)

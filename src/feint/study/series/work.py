@@ -107,11 +107,11 @@ class _Fitted(Monitoring):
     critic: Monitor
 
     @property
-    def guides(self) -> list[Monitor]:  # type: ignore[override]
+    def guides(self) -> list[Monitor]:
         return list(self.own_guides)
 
     @property
-    def added_guides(self) -> list[Monitor]:  # type: ignore[override]
+    def added_guides(self) -> list[Monitor]:
         return [guide for guide in self.own_guides if guide is not self.critic]
 
     def discriminator(self, family: str) -> Monitor:

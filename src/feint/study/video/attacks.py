@@ -34,11 +34,13 @@ class Row:
 
     def built(self, seed: int = 0) -> Attack:
         if isinstance(self.attack, Source):
-            attack = self.attack.attack(Attack, self.settings)
+            attack, parameters = self.attack.attack(Attack, self.settings)
         else:
-            attack = choose("attack", self.attack, KINDS)()  # type: ignore[call-arg]
-        check(self.settings, keywords(type(attack), "seed", "device"))
-        return replace(attack, seed=seed, **self.settings)
+            attack, parameters = choose("attack", self.attack, KINDS)(), {}  # type: ignore[call-arg]
+        own = keywords(type(attack), "seed", "device")
+        check(self.settings, parameters | own)
+        built: Attack = replace(attack, seed=seed, **{name: v for name, v in self.settings.items() if name in own})
+        return built
 
     def digest(self) -> dict[str, Any]:
         """Spelling out a default changes nothing."""

@@ -123,7 +123,8 @@ class VideoExperiment(Experiment):
     def _clips(self, paths: Paths, size: Any = None, classes: Any = None, **shape: int) -> Clips:
         listed = [paths] if isinstance(paths, str) else paths
         sources = (p if p.partition("@")[0] == "synthetic" else str(self.root / Path(p).expanduser()) for p in listed)
-        return self.once(video.load, tuple(sources), **shape).at(size=size, classes=classes)
+        clips: Clips = self.once(video.load, tuple(sources), **shape)
+        return clips.at(size=size, classes=classes)
 
     def _model(self, footage: _Footage, data: str, seed: int, entry: Entry) -> tuple[Subject, _Footage]:
         label = f"{entry.name} on {data}, seed {seed}"

@@ -63,7 +63,7 @@ def picture(
     """The one clip's last frame under attack, what is detected there, and the perturbation spread over 0 to 255."""
     seen: list[Attacked] = []
     with staged(opened(model), clips, seed=seed, device=device) as stage:
-        (found,) = scored(stage, row and _threat(stage, row, seed, fitted), seen.append).detections
+        (found,) = scored(stage, _threat(stage, row, seed, fitted), seen.append).detections
     images = {"frame": seen[0].x[0, -1]}
     if (perturbation := seen[0].perturbation) is not None:
         values = perturbation.values.reshape(-1, *perturbation.values.shape[-3:])
@@ -81,7 +81,9 @@ def opened(model: Model) -> Any:
     return restored(model) if isinstance(model, Product) else video.load_hub(model.removeprefix(HUB))
 
 
-def _threat(stage: Stage, row: Row, seed: int, fitted: Product | None) -> Threat:
+def _threat(stage: Stage, row: Row | None, seed: int, fitted: Product | None) -> Threat:
+    if row is None:
+        return None
     attack = row.built(seed)
     if isinstance(attack, PerInstance):
         return attack
