@@ -30,3 +30,35 @@ def pairs(options):
 
 def row(*cells):
     print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def heading(*cells):
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def among(choices):
+    """An argument type: some of the `choices`, with commas between."""
+
+    def parse(text):
+        for name in text.split(","):
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"{name!r} isn't one of {', '.join(choices)}")
+        return text.split(",")
+
+    return parse
+
+
+def count(text):
+    """An argument type: 1 or more."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def duration(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def memory(size):
+    return f"{size / 2**30:.2f} GiB"
