@@ -33,3 +33,10 @@ def test_new_attack(run, capsys):
     run("new_attack")
     name, success, *_ = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("drift")).split()
     assert (name, success) != ("drift", "0%")
+
+
+@pytest.mark.slow
+def test_own_detector(run):
+    report = run("own_detector")["report"]
+    assert report.before["clean_map"] > 0.4 and report.before["attacked_map"] < report.before["clean_map"] / 2
+    assert Path("feint-hardened/model.safetensors").exists()

@@ -113,7 +113,18 @@ def test_ctrl_c_ends_a_command_cleanly_and_keeps_the_earlier_report(tmp_path):
 
 
 @pytest.mark.parametrize("number", [errno.EROFS, errno.ENOSPC], ids=errno.errorcode.get)
-@pytest.mark.parametrize("command", ["demo", "series train GunPoint", "series audit GunPoint"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "demo",
+        "series train GunPoint",
+        "series audit GunPoint",
+        "series harden GunPoint",
+        "video train synthetic",
+        "video audit synthetic --model tiny",
+        "video harden synthetic --model tiny",
+    ],
+)
 def test_an_unwritable_folder_is_reported_before_the_work(command, number, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=OSError(number, os.strerror(number))))
     monkeypatch.setattr(sys, "argv", ["feint", *command.split(), "--out", str(tmp_path / "out")])

@@ -85,3 +85,13 @@ def test_replay_captures_what_it_can_and_runs_the_rest_eagerly(waits):
     for _ in range(5):
         state = replay(state)
     assert state["x"].tolist() == [5, 5, 5] and bool(replay.graphs) != waits
+
+
+@pytest.mark.parametrize(("depth", "kernel"), [(1, 3), (2, 3), (3, 3), (4, 3), (3, 5), (4, 5), (8, 5)])
+def test_weight_gradients_are_right_for_short_clips(depth, kernel):
+    layer, x = nn.Conv3d(32, 32, (kernel, 3, 3), padding=(kernel // 2, 1, 1)), torch.randn(8, 32, depth, 3, 5)
+    (plain,) = torch.autograd.grad(layer(x).square().sum(), layer.weight)
+    for _ in range(3):
+        torch.full((1 << 18,), torch.nan)  # for memory that isn't written to show
+        (fast,) = torch.autograd.grad(Kernels(half=True).run(layer, x).float().square().sum(), layer.weight)
+        assert (fast - plain).norm() < 0.02 * plain.norm()

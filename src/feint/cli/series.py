@@ -8,7 +8,20 @@ import typer
 import feint
 from feint.cli import options
 from feint.cli.options import (
-    AsJson, Attacks, Device, Effort, Folder, FromScratch, ModelFile, Quiet, Seed, Updates, amounts, option, pair, parsed,
+    AsJson,
+    Attacks,
+    Device,
+    Effort,
+    Folder,
+    FromScratch,
+    ModelFile,
+    Quiet,
+    Seed,
+    Updates,
+    amounts,
+    option,
+    pair,
+    parsed,
 )  # fmt: skip
 from feint.cli.output import gated, invocation, show, show_info
 
@@ -46,13 +59,17 @@ def _reading(context: typer.Context) -> dict[str, Any]:
 def _shared(context: typer.Context) -> dict[str, Any]:
     """The data, and the options that audit and harden pass on alike."""
     given = context.params
-    settings = {name: given[name] for name in "norm limit layout fill output effort seed device quiet out".split()}
+    names = ("norm", "limit", "layout", "fill", "output", "effort", "seed", "device", "quiet", "out")
+    settings = {name: given[name] for name in names}
     settings |= {name: amounts(f"--{name}", given[name]) for name in ("eps", "quantum", "thresholds")}
     settings |= {"bounds": options.bounds(given["bounds"]), "called": invocation(context)}
     channels = parsed("--only-channels", given["only_channels"], int, "0,2")
     steps = parsed("--only-steps", given["only_steps"], pair(int), "0:50,80:90")
     data = feint.series.load(given["data"], classes=given["classes"], seed=given["seed"], **_reading(context))
-    return settings | {"data": data, "mask": feint.series.mask(data.test.x, channels, steps) if channels or steps else None}
+    return settings | {
+        "data": data,
+        "mask": feint.series.mask(data.test.x, channels, steps) if channels or steps else None,
+    }
 
 
 @app.command()
@@ -112,7 +129,9 @@ def audit(
     """
     monitors: dict[str, Any] = {"guides": guide or (), **({"judges": judge} if judge else {})}
     aim = target and [name for name in target if name]
-    report = feint.series.audit(model, attacks=attacks, target=aim, fail_under=fail_under, **monitors, **_shared(context))
+    report = feint.series.audit(
+        model, attacks=attacks, target=aim, fail_under=fail_under, **monitors, **_shared(context)
+    )
     show(report, out)
     raise gated(report)
 

@@ -7,7 +7,21 @@ import typer
 
 import feint
 from feint.cli.options import (
-    AsJson, Attacks, Device, Effort, Folder, FromScratch, ModelFile, Quiet, Seed, Updates, amount, option, pair, parsed, single,
+    AsJson,
+    Attacks,
+    Device,
+    Effort,
+    Folder,
+    FromScratch,
+    ModelFile,
+    Quiet,
+    Seed,
+    Updates,
+    amount,
+    option,
+    pair,
+    parsed,
+    single,
 )  # fmt: skip
 from feint.cli.output import gated, invocation, show, show_info
 
@@ -36,7 +50,9 @@ def _shared(context: typer.Context) -> dict[str, Any]:
 
 
 @app.command()
-def info(data: Sources, as_json: AsJson = False, frames: Frames = 4, stride: Stride = 1, classes: Classes = None) -> None:
+def info(
+    data: Sources, as_json: AsJson = False, frames: Frames = 4, stride: Stride = 1, classes: Classes = None
+) -> None:
     """Show what feint reads from DATA.
 
     Example: feint video info kitti/tracking@0000,0001
@@ -60,7 +76,9 @@ def train(
     Example: feint video train synthetic --effort quick --out detector.safetensors
     """
     pixels = None if size is None else single("--size", size, pair(int, "x"), "640x192")
-    known, tested = feint.video.divide(feint.video.load(data, frames=frames, stride=stride, classes=classes), test, seed)
+    known, tested = feint.video.divide(
+        feint.video.load(data, frames=frames, stride=stride, classes=classes), test, seed
+    )
     detector = feint.video.train(
         known, preset=preset, stem=stem, size=pixels, updates=updates,
         effort=effort, seed=seed, device=device, quiet=quiet, out=out,

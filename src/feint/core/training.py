@@ -70,6 +70,8 @@ def fit(
             batch = {name: part.to(run.device) for name, part in batch.items()}
             advance({**batch, "time": torch.full((1,), now, device=run.device)})
             run.taken += 1
+            if run.taken in checks:
+                float(run.rate)  # waits for a GPU, so that the time of its queue is counted
             run.seconds += time.perf_counter() - began
             if score and run.taken in checks and run.finite():
                 run.consider(score())

@@ -30,7 +30,9 @@ def determinism(same: bool) -> Diagnostic:
     if same:
         return Diagnostic("determinism", True, "Two calls on the same input give the same outputs.")
     message = "Two calls on the same input give different outputs, so gradients and results are noisy."
-    return Diagnostic("determinism", False, f"{message} Switch its randomness off, or average over it inside the model.")
+    return Diagnostic(
+        "determinism", False, f"{message} Switch its randomness off, or average over it inside the model."
+    )
 
 
 def concluded(checks: Sequence[Diagnostic]) -> dict[str, Any]:
@@ -44,7 +46,11 @@ def cautions(figures: Figures) -> list[str]:
 
 def trust(figures: Figures) -> Section:
     rows = [
-        [check["check"], "passed" if check["passed"] else "FAILED" if check["decisive"] else "caution", check["message"]]
+        [
+            check["check"],
+            "passed" if check["passed"] else "FAILED" if check["decisive"] else "caution",
+            check["message"],
+        ]
         for check in figures["diagnostics"]
     ]
     table = Table(["Check", "Result", "Finding"], rows, "A failed check leaves the audit inconclusive.")
@@ -54,10 +60,14 @@ def trust(figures: Figures) -> Section:
 def check_gate(fail_under: float | None, eps: object) -> None:
     if fail_under is not None:
         require(0 <= fail_under <= 1, f"--fail-under is a share from 0 to 1, not {fail_under}.")
-        require(eps is not None, "--fail-under needs --eps: a gate's budget mustn't move with the data or the defaults.")
+        require(
+            eps is not None, "--fail-under needs --eps: a gate's budget mustn't move with the data or the defaults."
+        )
 
 
-def gate(fail_under: float | None, conclusive: bool, classes: Mapping[str, float | None], measure: str) -> Figures | None:
+def gate(
+    fail_under: float | None, conclusive: bool, classes: Mapping[str, float | None], measure: str
+) -> Figures | None:
     """Every class must reach the bar: a rare one can be lost entirely while the mean stays high."""
     if fail_under is None:
         return None

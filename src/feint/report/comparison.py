@@ -114,11 +114,18 @@ class Comparison:
 
     def _side_by_side(self) -> Section:
         rows = [
-            [measure.name[0].upper() + measure.name[1:], percent(measure.before), percent(measure.after), f"{100 * measure.gain:+.0f}"]
+            [
+                measure.name[0].upper() + measure.name[1:],
+                percent(measure.before),
+                percent(measure.after),
+                f"{100 * measure.gain:+.0f}",
+            ]
             for measure in (self.clean, self.robust, *self.others, *self.classes)
         ]
         table = Table(["Measure", "Before", "After", "Points"], rows, "Higher is better in every row.")
-        figure = Figure(self._draw, "The main measures, before and after hardening.", (7.5, 1.8 + 0.4 * len(self.others)))
+        figure = Figure(
+            self._draw, "The main measures, before and after hardening.", (7.5, 1.8 + 0.4 * len(self.others))
+        )
         return Section("Before and after", [table, figure], brief=True)
 
     def _draw(self, canvas: "matplotlib.figure.Figure") -> None:
@@ -132,7 +139,9 @@ class Comparison:
 
     def _checkpoints(self) -> Section:
         fitted = self.hardened.fitted
-        rows = [[str(taken), percent(score), "kept" * (taken == fitted.chosen)] for taken, score in fitted.scores.items()]
+        rows = [
+            [str(taken), percent(score), "kept" * (taken == fitted.chosen)] for taken, score in fitted.scores.items()
+        ]
         caption = (
             "The model was attacked for several steps on training data that it wasn't hardened on, and kept as it "
             "stood when it did best. That rules out one that has only learnt to dodge the attack it trained with."
@@ -146,5 +155,7 @@ def check_destination(out: str | Path | None, original: object, *files: str) -> 
         return
     target = Path(out, MODEL)
     check_folder(Path(out), [MODEL, BEFORE, AFTER, *files])
-    same = isinstance(original, str | Path) and Path(original).is_file() and target.exists() and target.samefile(original)
+    same = (
+        isinstance(original, str | Path) and Path(original).is_file() and target.exists() and target.samefile(original)
+    )
     require(not same, f"The hardened model would replace the original, {original}. Choose another --out.")

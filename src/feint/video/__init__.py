@@ -6,6 +6,7 @@ from feint.video.attacks.patch import InstancePatch, Patch
 from feint.video.attacks.perturbations import Added, Pasted, Perturbation
 from feint.video.attacks.queries import QueryNoise
 from feint.video.auditing import audit
+from feint.video.batches import stacked
 from feint.video.clips import Clip, Clips
 from feint.video.detector import Detections, Detector
 from feint.video.evaluation import evaluate
@@ -43,5 +44,6 @@ __all__ = [
     "info",
     "load",
     "load_hub",
+    "stacked",
     "train",
 ]

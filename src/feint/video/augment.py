@@ -1,7 +1,6 @@
 """Random changes to training clips. All frames of a clip change alike."""
 
 import math
-import os
 from dataclasses import replace
 from random import Random
 
@@ -12,12 +11,10 @@ from torch.nn import functional as F
 from feint.video.boxes import area, scaled
 from feint.video.clips import Clip
 
-X = os.environ.get("X", "")
-
 
 def augmented(clip: Clip, window: tuple[int, int], random: Random, device: torch.device) -> Clip:
     """A zoomed, shifted, perhaps mirrored and recoloured view, `window` pixels wide and high, on the 0-1 scale."""
-    zoom = math.exp(random.uniform(math.log(0.5), math.log(2.5)) if "z" in X else random.uniform(math.log(0.6), math.log(1.8)))
+    zoom = math.exp(random.uniform(math.log(0.6), math.log(1.8)))
     sides = [max(1, round(side / zoom / math.exp(random.uniform(-0.15, 0.15)))) for side in window]
     height, width = clip.frames.shape[2:]
     left, top = (
@@ -30,20 +27,18 @@ def augmented(clip: Clip, window: tuple[int, int], random: Random, device: torch
 
     def moved(boxes: Tensor) -> Tensor:
         boxes = scaled(boxes - torch.tensor([left, top] * 2), window[0] / sides[0], window[1] / sides[1])
-        return (boxes * torch.tensor([-1, 1] * 2) + torch.tensor([window[0], 0] * 2))[:, [2, 1, 0, 3]] if mirrored else boxes
+        return (
+            (boxes * torch.tensor([-1, 1] * 2) + torch.tensor([window[0], 0] * 2))[:, [2, 1, 0, 3]]
+            if mirrored
+            else boxes
+        )
 
     whole = moved(clip.boxes)
     boxes, ignore = (part.clamp_min(0).minimum(torch.tensor(window * 2)) for part in (whole, moved(clip.ignore)))
     seen = area(boxes) > 0.25 * area(whole)  # an object that is mostly out of view is ignored rather than learnt
     ignore = torch.cat([ignore, boxes[~seen]])
-    view = {"boxes": boxes[seen], "labels": clip.labels[seen], "ignore": ignore[area(ignore) > 0]}
-    return replace(clip, frames=_recoloured(frames, random), **view)
-
-
-def blended(first: Clip, second: Clip, share: float) -> Clip:
-    """Mixup (Zhang et al. 2019): two views seen through each other, with the objects of both."""
-    both = {name: torch.cat([getattr(first, name), getattr(second, name)]) for name in ("boxes", "labels", "ignore")}
-    return replace(first, frames=first.frames.lerp(second.frames, share), **both)
+    frames, ignore = _recoloured(frames, random), ignore[area(ignore) > 0]
+    return replace(clip, frames=frames, boxes=boxes[seen], labels=clip.labels[seen], ignore=ignore)
 
 
 def _recoloured(frames: Tensor, random: Random) -> Tensor:
@@ -52,18 +47,6 @@ def _recoloured(frames: Tensor, random: Random) -> Tensor:
     shift = 0.4 * (1 - contrast) * random.random() + random.uniform(-0.1, 0.1)
     grey = frames.sum(1, keepdim=True).mul_((1 - saturation) / 3)
     frames = torch.add(grey, frames, alpha=saturation)
-    if "h" in X:
-        frames = torch.stack(random.sample(frames.unbind(1), 3), 1)
     for channel in frames.unbind(1):
         channel.mul_(contrast * random.uniform(0.85, 1.15) / 255)
-    frames = frames.add_(shift).clamp_(0, 1)
-    if "g" in X:
-        frames = frames.pow_(math.exp(random.uniform(-0.5, 0.5)))
-    if "i" in X and random.random() < 0.15:
-        frames = 1 - frames
-    if "c" in X:
-        for _ in range(random.randrange(6)):
-            h, w = frames.shape[2:]
-            a, b = random.randrange(h), random.randrange(w)
-            frames[..., a : a + random.randrange(8, 50), b : b + random.randrange(4, 40)] = random.random()
-    return frames
+    return frames.add_(shift).clamp_(0, 1)

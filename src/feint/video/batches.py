@@ -20,7 +20,7 @@ def read(clips: Clips, rows: Sequence[int]) -> list[Clip]:
     return list(_decoders(os.getpid()).map(clips.__getitem__, rows))
 
 
-def stacked(clips: Sequence[Clip], device: torch.device) -> State:
+def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
     """`x` (N, T, 3, H, W) on the 0-1 scale, `boxes`, `labels` and `ignore`. Padding is an empty box with label -1."""
     batch = {
         "x": torch.stack([clip.frames for clip in clips]),

@@ -181,7 +181,7 @@ class Clips(Dataset[Clip]):
 
     def apart_from(self, other: "Clips") -> "Clips":
         """Those of these clips that have no frame in common with `other`."""
-        return self.subset(~np.isin(self._fingerprints(), other._fingerprints()).any(1))
+        return self.subset(np.flatnonzero(~np.isin(self._fingerprints(), other._fingerprints()).any(1)))
 
     def digest(self) -> str:
         """A hash of the frames, the boxes and the settings, wherever the files lie."""

@@ -115,7 +115,7 @@ class Detector:
         return Outputs(boxes if zoom == (1, 1) else scaled(boxes, 1 / zoom[0], 1 / zoom[1]), ours, rivals, raw, zoom)
 
     def summary(self, x: Tensor, *, resize: bool = True) -> Tensor:
-        """(N, K): the log of each class's total score, shifted so that it is never near zero. For the engine's checks."""
+        """(N, K): the log of each class's total score, shifted away from zero. For the engine's checks."""
         return self(x, resize=resize).log_scores.logsumexp(1) - 10
 
     def loss(self, outputs: Outputs, targets: State) -> Tensor:
@@ -168,5 +168,3 @@ def _best(boxes: Tensor, log_scores: Tensor) -> Detections:
     found = Detections(boxes.detach()[places // log_scores.shape[1]], scores.exp(), places % log_scores.shape[1])
     found = found.where(found.scores > CONFIDENCE)
     return Detections(*(part.cpu() for part in found.where(suppress(found.boxes, found.labels, OVERLAP))))
-
-

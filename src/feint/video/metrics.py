@@ -46,7 +46,9 @@ class Scores:
     truths: Sequence[Truth]
 
     def __repr__(self) -> str:
-        classes = ", ".join(f"{name!r} {'has no objects' if ap is None else f'{ap:.1%}'}" for name, ap in self.ap.items())
+        classes = ", ".join(
+            f"{name!r} {'has no objects' if ap is None else f'{ap:.1%}'}" for name, ap in self.ap.items()
+        )
         return f"mAP {self.map or 0:.1%} on {len(self.truths)} clips: {classes}"
 
     @property
@@ -74,7 +76,9 @@ class Scores:
         """For every object of every clip, whether it is detected with that confidence."""
         flags = []
         for found, truth, (verdicts, owner) in zip(self.detections, self.truths, self._judged, strict=True):
-            flags.append(torch.isin(torch.arange(len(truth.boxes)), owner[(verdicts == HIT) & (found.scores >= confidence)]))
+            flags.append(
+                torch.isin(torch.arange(len(truth.boxes)), owner[(verdicts == HIT) & (found.scores >= confidence)])
+            )
         return torch.cat(flags)
 
     def false(self, confidence: float) -> list[Detections]:

@@ -18,7 +18,7 @@ def image(frame: Tensor) -> NDArray[Any]:
 
 
 def shown(perturbation: Perturbation) -> NDArray[Any]:
-    """A patch as it is. Noise is stretched from its own range to black and white, with its frames one above the other."""
+    """A patch as it is. Noise is stretched to the full range, with its frames one above the other."""
     values = perturbation.values
     if isinstance(perturbation, Added):
         values = torch.cat(tuple(0.5 + values / (2 * values.abs().max()).clamp_min(1e-9)), 1)

@@ -17,7 +17,7 @@ from feint.core.progress import showing
 from feint.core.step import State
 from feint.core.store import check_target, save
 from feint.core.training import fit
-from feint.video.augment import X, augmented, blended
+from feint.video.augment import augmented
 from feint.video.batches import read, stacked
 from feint.video.clips import Clips
 from feint.video.detector import Detector
@@ -54,7 +54,9 @@ def train(
             check_target(Path(out))
         place, network = pick_device(device), untrained(clips, preset, stem, size, seed)
         if out is not None:
-            checkpoint = Checkpoint.of(Path(out).parent, network.recipe, stem, clips.digest(), planned, seed, place.type)
+            checkpoint = Checkpoint.of(
+                Path(out).parent, network.recipe, stem, clips.digest(), planned, seed, place.type
+            )
         network.to(place)
         fit(
             network,
@@ -82,7 +84,9 @@ def untrained(
     """A detector with anchors for these clips. Unless `size` is given, it reads them as large as its preset allows."""
     require(isinstance(clips, Clips), "Clips must come from video.load(...).")
     check_teachable(clips)
-    shrink = min(1, *(most / side for most, side in zip(choose("preset", preset, PRESETS).largest, clips.shape, strict=True)))
+    shrink = min(
+        1, *(most / side for most, side in zip(choose("preset", preset, PRESETS).largest, clips.shape, strict=True))
+    )
     size = size or clips.size or (round(clips.shape[0] * shrink), round(clips.shape[1] * shrink))
     network = TemporalDetector(preset, clips.frames, clips.classes, size, residual=stem is not None)
     generator = torch.Generator().manual_seed(seed)
@@ -131,10 +135,7 @@ class Lessons:
     def _batch(self, number: int, size: int) -> State:
         random = Random(f"{self.seed} {number}")
         clips = read(self.clips, random.choices(range(len(self.clips)), k=size))
-        views = [augmented(clip, self.window, random, self.device) for clip in clips]
-        if "m" in X and size > 1:
-            views = [blended(view, views[n - 1], random.uniform(0.35, 0.65)) if n % 2 else view for n, view in enumerate(views)]
-        return stacked(views, self.device)
+        return stacked([augmented(clip, self.window, random, self.device) for clip in clips], self.device)
 
 
 def _summary(detector: Detector, x: Tensor) -> Tensor:

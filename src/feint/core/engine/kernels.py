@@ -51,7 +51,7 @@ class Kernels(TorchFunctionMode):
 
     def layer(self, func: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         weight, bias = self.folds.layers.get(id(weight), (weight, bias))
-        wide = min(weight.shape[:2]) >= WIDE
+        wide = min(weight.shape[:2]) >= WIDE and not _too_short(x, weight)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.half and wide, cache_enabled=False):
             x = x if self.half and wide else x.to(weight.dtype)
             if func is F.conv1d and x.ndim == 3:
@@ -103,6 +103,11 @@ def _conv1d(
 
     options = pair(1, stride), pair(0, padding), pair(1, dilation), groups
     return F.conv2d(_as_image(x), _as_image(weight), bias, *options).squeeze(2)
+
+
+def _too_short(x: Tensor, weight: Tensor) -> bool:
+    """In bfloat16, oneDNN leaves part of the weights' gradient unwritten for a clip about as short as the kernel."""
+    return weight.ndim == 5 and weight.requires_grad and x.is_cpu and 1 < x.shape[-3] < 2 * weight.shape[2] - 2
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -18,7 +18,7 @@ _INSIDE = ContextVar("recycling", default=False)
 
 @contextmanager
 def recycling() -> Iterator[None]:
-    """glibc gives each step's activations back to the system, and faulting them in again can cost more than the step."""
+    """glibc gives each step's activations back to the system, and faulting them in again is slow."""
     if _INSIDE.get() or platform.libc_ver()[0] != "glibc":
         yield
         return

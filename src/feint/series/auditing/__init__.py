@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,7 @@ from typing import Any, Literal
 import torch
 
 from feint.core.engine import seeded
-from feint.core.errors import choose, require
+from feint.core.errors import require
 from feint.core.norms import Norm
 from feint.core.progress import showing
 from feint.core.store import serialise
@@ -20,7 +19,6 @@ from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
 from feint.series.auditing import verdict
 from feint.series.auditing.case import open_case
-from feint.series.auditing.effort import EFFORTS
 from feint.series.auditing.findings import investigate
 from feint.series.auditing.monitoring import JUDGES, Monitoring
 from feint.series.auditing.record import arrays, recorded
@@ -28,11 +26,8 @@ from feint.series.auditing.request import check_request, named, planned, target_
 from feint.series.auditing.sections import sections
 from feint.series.auditing.subject import is_builtin, name_for, obtained, opened
 from feint.series.data import Data
-from feint.series.metrics import Yardstick
-from feint.series.models import MODELS
 from feint.series.monitors.fitting import MONITORS
-from feint.series.tensors import PerChannel, numbers
-from feint.series.training import train
+from feint.series.tensors import PerChannel
 
 ARRAYS, MODEL = "adversarial.npz", "model.safetensors"
 

@@ -86,7 +86,7 @@ class Findings:
             "discriminator": family,
             "queries": None if queries is None else median(queries[case.at_stake].float()),
             "seconds": trial.seconds,
-            "settings": _settings(trial.attack),
+            "settings": settings_of(trial.attack),
         }
 
     def _monitors(self) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _accuracies(correct: Tensor, robust: Tensor) -> dict[str, Any]:
     return figures | {"clean_interval": interval(correct), "robust_interval": interval(robust)}
 
 
-def _settings(attack: Attack) -> dict[str, Any]:
+def settings_of(attack: Attack) -> dict[str, Any]:
     """The attack's own settings that can be written down."""
     shared = {field.name for field in fields(Attack)} - {"eps"}
     own = {field.name: getattr(attack, field.name) for field in fields(attack) if field.name not in shared}

@@ -31,7 +31,9 @@ def is_builtin(source: Any) -> bool:
 
 def obtained(source: Any, data: Data, effort: str, seed: int, device: str | torch.device | None) -> Any:
     """The model. A built-in name is trained on the spot."""
-    return train(source, data.train, seed=seed, effort=effort, device=device) if is_builtin(source) else open_model(source)
+    return (
+        train(source, data.train, seed=seed, effort=effort, device=device) if is_builtin(source) else open_model(source)
+    )
 
 
 def open_model(source: Any) -> Any:

@@ -61,7 +61,9 @@ def advice(figures: Figures, effort: str, called: Invocation | None) -> Section:
     if not figures["conclusive"] and effort != "thorough":
         text = "Deal with the failed checks above, then audit again with every attack:"
         return next_steps(text, rerun(called and called.without("attacks"), "series", "audit", effort="thorough"))
-    if any(row["series"] and row["robust_accuracy"] < 0.9 * row["clean_accuracy"] for row in figures["classes"].values()):
+    if any(
+        row["series"] and row["robust_accuracy"] < 0.9 * row["clean_accuracy"] for row in figures["classes"].values()
+    ):
         text = "If a change of this size could reach the model, harden it. That also fits a monitor:"
         return next_steps(text, rerun(called and called.without(*AUDIT_ONLY), "series", "harden", out="hardened"))
     eps = figures["budget"]["eps"]
@@ -80,7 +82,11 @@ def _monitors(figures: Figures) -> str:
     opening = "A monitor wouldn't help much" if evasion >= 0.5 else "A monitor would help only in part"
     if evasion < 0.1:
         small = any(row["relative_size"] is not None and row["relative_size"] <= SMALL for row in attacks.values())
-        opening = "A monitor would help against these attacks" if small else "Most attacks need a change too large to count, whatever a monitor does"
+        opening = (
+            "A monitor would help against these attacks"
+            if small
+            else "Most attacks need a change too large to count, whatever a monitor does"
+        )
     if monitors["caught"]["together"] < 0.9:
         opening = "These monitors miss even crude attacks"
     text = (

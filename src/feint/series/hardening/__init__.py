@@ -110,7 +110,8 @@ def harden(
 def _details(after: Figures, guard: Figures) -> list[str]:
     informed = guard["informed"]
     return [
-        f"Robust accuracy is the share of test series that stay correct under changes of at most {change(after['budget'])}.",
+        "Robust accuracy is the share of test series that stay correct under changes of at most "
+        f"{change(after['budget'])}.",
         f"The monitor raised a false alarm on {percent(guard['false_alarms'])} of the clean test series. Against an "
         f"attacker who knows both model and monitor, {percent(informed['robust_accuracy'])} of the series stay correct "
         "or set off the alarm, within that budget.",

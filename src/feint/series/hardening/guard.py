@@ -34,7 +34,9 @@ def fit_guard(case: Case) -> Panel:
     with task("Fitting a monitor"):
         copies = torch.stack([case.attacked(attack, known).adversarial for attack in attacks])
         unchanged = (copies - known.x).nan_to_num().abs().amax((2, 3), keepdim=True) == 0
-        return fit_monitor(JUDGES, known, torch.where(unchanged, copies[0], copies), seed=case.seed + 5, device=case.device)
+        return fit_monitor(
+            JUDGES, known, torch.where(unchanged, copies[0], copies), seed=case.seed + 5, device=case.device
+        )
 
 
 def guarded(case: Case, monitor: Panel, results: Mapping[str, Result]) -> dict[str, Any]:
@@ -52,7 +54,11 @@ def guarded(case: Case, monitor: Panel, results: Mapping[str, Result]) -> dict[s
     evades = torch.stack([trial.evades for trial in trials]).any(0)
     return {
         "false_alarms": share(monitor.alarm(case.whole_test.x)),
-        "caught": {name: share(~quiet[name][result.fooled & case.at_stake]) for name, result in results.items() if name != CONTROL},
+        "caught": {
+            name: share(~quiet[name][result.fooled & case.at_stake])
+            for name, result in results.items()
+            if name != CONTROL
+        },
         "informed": {
             "robust_accuracy": share(case.correct & ~torch.stack(past).any(0)),
             "evasion": share(evades[case.at_stake]),

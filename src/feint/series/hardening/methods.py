@@ -1,6 +1,5 @@
 """The losses of adversarial training for classifiers."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -21,7 +20,6 @@ from feint.series.classifier import Classifier
 from feint.series.training import cross_entropy
 
 STEPS = 5
-X = os.environ.get("X", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class Sparring:
     budget: Budget
 
     def pgd(self, batch: State) -> Tensor:
-        """Cross-entropy on each series and on its copy after five steps of PGD (Madry et al. 2018)."""
+        """Cross-entropy on the series after five steps of PGD (Madry et al. 2018), and on half of them clean."""
         return self._mixed(batch, self._attacked(batch, self._wrongness, STEPS, rate=2.5 / STEPS))
 
     def fast(self, batch: State) -> Tensor:
@@ -48,9 +46,9 @@ class Sparring:
         return cross_entropy(clean, batch["y"]) + 6 * self._divergence(clean, moved).mean()
 
     def _mixed(self, batch: State, attacked: Tensor) -> Tensor:
-        if "a" in X:
-            return cross_entropy(self.classifier.logits(attacked), batch["y"])
-        return cross_entropy(self.classifier.logits(torch.cat([batch["x"], attacked])), torch.cat([batch["y"]] * 2))
+        y = batch["y"]
+        rows = torch.rand(len(y), device=y.device).argsort()[: len(y) // 2]
+        return cross_entropy(self.classifier.logits(torch.cat([batch["x"][rows], attacked])), torch.cat([y[rows], y]))
 
     def _attacked(
         self,
@@ -68,7 +66,6 @@ class Sparring:
 
         assert self.budget.eps is not None
         x, eps, norm = batch["x"], self.budget.eps * ramp(batch["time"]), self.budget.norm
-        eps = eps * (1.2 if "e" in X else 1)
         # Quanta are left out: a model that withstands every change in the budget withstands the whole ones.
         space = Plain(replace(self.budget, quantum=None))
         state = batch | {"unit": units(eps), "rate": x.new_full((), rate), "eps": eps if projected else 1e3 * eps}

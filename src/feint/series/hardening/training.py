@@ -26,7 +26,7 @@ from feint.series.split import Split
 from feint.series.tensors import PerChannel
 from feint.series.training import balanced, planned_updates, untrained
 
-LONGER = 2.5
+LONGER = 2
 """How many times as many updates as plain training."""
 
 HELD_OUT, MOST_HELD_OUT = 8, 200
@@ -56,9 +56,11 @@ def adversarial_training(
     to `resume_in`, the same call carries on from where an interrupted one stopped.
     """
     loss, place = choose("method", method, METHODS), pick_device(device)
-    updates = round(LONGER * planned_updates(data, effort)) if updates is None else updates
+    updates = LONGER * planned_updates(data, effort) if updates is None else updates
     with seeded(seed), showing(quiet):
-        limits = Limits(eps=default_eps(Yardstick(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask)
+        limits = Limits(
+            eps=default_eps(Yardstick(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask
+        )
         rule = Classifier.of(untrained(model, data) if isinstance(model, str) else model)
         check_trainable(rule.model)
         if from_scratch and isinstance(rule.model, Network):

@@ -9,7 +9,7 @@ from feint.series import IFGSM, PGD, SGM, Boundary, Minimal, Natural, NaturalBla
 from feint.series.attacks.base import Attack
 from feint.series.auditing.attacks import ATTACKS, TRIAL_SERIES
 from feint.series.auditing.case import Case
-from feint.series.auditing.findings import _settings
+from feint.series.auditing.findings import settings_of
 from feint.series.auditing.monitoring import Monitoring
 from feint.series.protocol import CONCEALMENTS, FEWEST_STEPS, Selection, paper_grid, select
 from feint.series.split import Split
@@ -129,4 +129,4 @@ def _in_units(point: Mapping[str, Any], case: Case) -> dict[str, Any]:
 
 def _distinct(attacks: Sequence[Attack]) -> list[Attack]:
     """A setting that the study fixes can make several points of the paper's grid the same."""
-    return list({str(_settings(attack)): attack for attack in attacks}.values())
+    return list({str(settings_of(attack)): attack for attack in attacks}.values())

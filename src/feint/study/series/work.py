@@ -12,7 +12,7 @@ from feint.series.attacks.limits import Limits
 from feint.series.auditing import trials
 from feint.series.auditing.case import MOST_VALUES, Case, default_eps
 from feint.series.auditing.effort import EFFORTS
-from feint.series.auditing.findings import _settings
+from feint.series.auditing.findings import settings_of
 from feint.series.auditing.monitoring import Monitoring
 from feint.series.auditing.subject import open_model, placed
 from feint.series.metrics import Yardstick, f1, median, paper_scores, share
@@ -95,7 +95,7 @@ def attack(
         "without_gradient": share(case.blind) if chosen.gradients else None,
         "chosen_on_test": selection is not None,
         "step": selection and selection.step,
-        "settings": _settings(chosen),
+        "settings": settings_of(chosen),
     }
     return Product(figures | (model.figures if isinstance(model, Product) else {}))
 

@@ -100,6 +100,12 @@ def check_side(side: int, width: int, height: int) -> None:
     )
 
 
+def squarely(left: Tensor, top: Tensor, side: int, width: int, height: int) -> Tensor:
+    """The chance that puts a patch without a position on exactly these pixels, unscaled, upright and plainly lit."""
+    neutral = [torch.full_like(left, value, dtype=torch.float32) for value in (0.5, 0.5, 0.6, 0.5)]
+    return torch.stack([left / max(width - side, 1), top / max(height - side, 1), *neutral], 1)
+
+
 def _thrown(picture: Tensor, chance: Tensor, width: int, height: int) -> tuple[Tensor, Tensor]:
     """Frames that hold only the patch, and how far it covers each pixel.
 

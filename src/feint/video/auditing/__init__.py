@@ -81,7 +81,9 @@ def audit(
     with seeded(seed), showing(quiet):
         reading: dict[str, Any] = {"frames": frames, "stride": stride, "classes": classes, "match": match}
         subject = open_subject(model, data, test, **reading, effort=effort, seed=seed, device=device)
-        require(fail_under is None or subject.test.labelled, f"--fail-under needs labels, and {subject.test.name} has none.")
+        require(
+            fail_under is None or subject.test.labelled, f"--fail-under needs labels, and {subject.test.name} has none."
+        )
         # A gate sees every clip: a sample would hold too few of a rare class to judge it.
         count = limit or (level.tested if fail_under is None else None)
         clips, place = subject.test.sample(count, torch.Generator().manual_seed(seed)), pick_device(device)
@@ -92,11 +94,21 @@ def audit(
             findings = investigate(case, plan)
 
     by_class = {name: row["attacked_ap"] for name, row in findings.figures["classes"].items()}
-    figures = findings.figures | {"gate": checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP")}
+    figures = findings.figures | {
+        "gate": checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP")
+    }
     settings = {"model": subject.name, "data": subject.known.name, "test": clips.name, "attacks": list(plan)}
     settings |= {"frames": stage.clips.frames, "stride": clips.stride, "size": stage.clips.shape, "effort": effort}  # type: ignore[dict-item]
-    run = provenance(subject.detector.model, stage.clips.digest(), seed, place, settings | {"limit": limit, "objective": objective, "match": dict(subject.detector.match)})
-    universal = {name: trial.perturbation for name, trial in findings.trials.items() if isinstance(trial.attack, Universal)}
+    run = provenance(
+        subject.detector.model,
+        stage.clips.digest(),
+        seed,
+        place,
+        settings | {"limit": limit, "objective": objective, "match": dict(subject.detector.match)},
+    )
+    universal = {
+        name: trial.perturbation for name, trial in findings.trials.items() if isinstance(trial.attack, Universal)
+    }
     report = Report(
         f"feint audit of {subject.name} on {clips.name}, {len(clips)} test clips",
         verdict.verdict(figures),

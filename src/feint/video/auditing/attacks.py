@@ -18,7 +18,7 @@ ATTACKS: dict[str, Callable[[Case], Attack]] = {
     "patch": lambda case: Patch(steps=case.effort.universal, **case.patch),
     "instance-noise": lambda case: InstanceNoise(steps=case.effort.instance, **case.noise),
     "instance-patch": lambda case: InstancePatch(steps=case.effort.instance, **case.patch),
-    "moving-patch": lambda case: Patch(steps=case.effort.universal, **case.patch | {"position": None}),
+    "moving-patch": lambda case: Patch(steps=case.effort.universal, side=case.side, position=None, seed=case.seed),
     WITHOUT_GRADIENTS: lambda case: QueryNoise(steps=10 * case.effort.instance, **case.noise),
 }
 

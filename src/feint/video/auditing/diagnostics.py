@@ -38,8 +38,8 @@ def accuracy(case: Case) -> Diagnostic:
 
 def determinism(case: Case) -> Diagnostic:
     with torch.no_grad():
-        first, second = (case.test.detector.summary(case.example) for _ in range(2))
-    return checks.determinism(torch.allclose(first, second, rtol=1e-5, atol=1e-5))
+        first, second = (case.test.detector(case.example).log_scores for _ in range(2))
+    return checks.determinism(torch.allclose(first, second, rtol=1e-4, atol=1e-5))
 
 
 def is_blind(case: Case) -> bool:

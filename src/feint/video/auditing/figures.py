@@ -39,7 +39,9 @@ def frames(findings: Findings, canvas: "Figure") -> None:
     case = findings.case
     views = {"clean": (case.example[0, -1], case.clean)}
     views |= {name: (trial.frame, trial.scores) for name, trial in findings.trials.items() if trial.attack}
-    for axes, (name, (frame, scores)) in zip(canvas.subplots(len(views), squeeze=False)[:, 0], views.items(), strict=True):
+    for axes, (name, (frame, scores)) in zip(
+        canvas.subplots(len(views), squeeze=False)[:, 0], views.items(), strict=True
+    ):
         _picture(axes, image(frame), name)
         found, truth = scores.detections[case.richest[0]], scores.truths[case.richest[0]]
         for box in truth.boxes:

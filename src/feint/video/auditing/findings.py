@@ -47,7 +47,12 @@ class Findings:
             },
             "confidence": case.test.confidence,
             "found": int(case.clean.found(case.test.confidence).sum()),
-            "budget": {"eps": limits.eps, "frames": limits.frames, "patch_size": case.side, "patch_position": limits.position},
+            "budget": {
+                "eps": limits.eps,
+                "frames": limits.frames,
+                "patch_size": case.side,
+                "patch_position": limits.position,
+            },
             **concluded(self.diagnostics),
             "attacks": attacks,
             "probes": self.probes,
@@ -80,7 +85,7 @@ def investigate(case: Case, attacks: Mapping[str, Attack | None]) -> Findings:
         if attack := next((trial.attack for trial in trials.values() if isinstance(trial.attack, kind)), None):
             with task(f"Control: {name}"):
                 began = time.perf_counter()
-                control = measured(None, attack.control(case.example), case)  # type: ignore[attr-defined]
+                control = measured(None, attack.control(case.example), case)
                 trials[name] = replace(control, seconds=time.perf_counter() - began)
     with task("Checking the audit"):
         checks = [

@@ -42,13 +42,20 @@ def probe(case: Case, trials: Mapping[str, Trial]) -> dict[str, Any]:
         subsets = frame_subsets(len(open_)) if refits and len(open_) <= 4 else [(n,) for n in range(len(open_))]
         with task("Finding which frames matter"):
             for frames in ([open_[n] for n in subset] for subset in subsets if len(open_) > 1):
-                figures = {"map": score(noise.perturbation.only(frames)), "refitted": refitted(noise.attack, frames=frames)}
+                figures = {
+                    "map": score(noise.perturbation.only(frames)),
+                    "refitted": refitted(noise.attack, frames=frames),
+                }
                 found["frames"].append({"frames": frames, **figures})
     if patch and isinstance(patch.attack, Patch) and isinstance(patch.perturbation, Pasted):
         with task("Moving the patch about"):
             for position in POSITIONS:
                 moved = score(replace(patch.perturbation, position=position))
-                found["positions"].append({"position": position, "map": moved, "refitted": refitted(patch.attack, position=position)})
-            for side in sorted({max(1, round(share * patch.perturbation.values.shape[-1])) for share in SIZES if refits}):
+                found["positions"].append(
+                    {"position": position, "map": moved, "refitted": refitted(patch.attack, position=position)}
+                )
+            for side in sorted(
+                {max(1, round(share * patch.perturbation.values.shape[-1])) for share in SIZES if refits}
+            ):
                 found["sizes"].append({"side": side, "refitted": refitted(patch.attack, side=side)})
     return found | {"clean_map": scored(stage).map if found["frames"] or found["positions"] else None}

@@ -60,7 +60,12 @@ def _attacks(figures: Figures) -> Table:
 def _classes(findings: Findings) -> Section:
     attacks = findings.figures["attacks"]
     rows = [
-        [name, str(row["objects"]), percent(row["clean_ap"]), *(percent(attack["ap"][name]) for attack in attacks.values())]
+        [
+            name,
+            str(row["objects"]),
+            percent(row["clean_ap"]),
+            *(percent(attack["ap"][name]) for attack in attacks.values()),
+        ]
         for name, row in findings.figures["classes"].items()
     ]
     caption = "Average precision (AP) is the area under the curve below. A detection counts if its IoU is above 0.5."

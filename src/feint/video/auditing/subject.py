@@ -83,7 +83,9 @@ def _loaded(
         return source.at(classes=classes, frames=frames)
     clips = load(source, frames=detector.frames if detector else frames or 4, stride=stride, classes=classes)
     own = [str(name) for name in getattr(detector and detector.model, "classes", ())]
-    usable = not clips.labelled or {name.casefold() for name in own} <= {name.casefold() for name in clips.known_classes}
+    usable = not clips.labelled or {name.casefold() for name in own} <= {
+        name.casefold() for name in clips.known_classes
+    }
     return clips.at(classes=own) if classes is None and own and usable else clips
 
 

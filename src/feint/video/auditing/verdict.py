@@ -40,7 +40,9 @@ def verdict(figures: Figures) -> str:
     elif _weakest_class(figures) < 0.5:
         opening = "One class is easily hidden from the detector"
     else:
-        opening = "The detector can be fooled" if kept(figures, row) < 0.9 else "The detector holds against these attacks"
+        opening = (
+            "The detector can be fooled" if kept(figures, row) < 0.9 else "The detector holds against these attacks"
+        )
     return f"{opening}: {described(name, row)} {finding}."
 
 
@@ -56,11 +58,17 @@ def details(figures: Figures, notes: list[str], trained_here: bool) -> list[str]
                 f"{what}, made on other clips, leaves {left} of the clean result, where {like} leaves {baseline}."
             )
     if figures["labelled"]:
-        sentences.append("mAP, the mean over classes of average precision, is 100% if every object is found before any false one.")
+        sentences.append(
+            "mAP, the mean over classes of average precision, is 100% if every object is found before any false one."
+        )
     else:
-        sentences.append("The clips have no labels, so attacks are judged against what the detector finds in the clean ones.")
+        sentences.append(
+            "The clips have no labels, so attacks are judged against what the detector finds in the clean ones."
+        )
     if not trained_here:
-        sentences.append("The test clips are taken to be new to this detector. If it trained on them, these figures flatter it.")
+        sentences.append(
+            "The test clips are taken to be new to this detector. If it trained on them, these figures flatter it."
+        )
     return [*sentences, *notes, *gate_outcome(figures)]
 
 

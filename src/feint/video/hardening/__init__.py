@@ -58,7 +58,12 @@ def harden(
         subject = open_subject(model, data, test, frames=frames, stride=stride, classes=classes, match=match, **shared)
         require(subject.test.labelled, f"{subject.test.name} has no labels, so it can't show what hardening costs.")
         shared |= {"eps": eps, "patch_size": patch_size}
-        training: dict[str, Any] = {"method": method, "threats": threats, "from_scratch": from_scratch, "updates": updates}
+        training: dict[str, Any] = {
+            "method": method,
+            "threats": threats,
+            "from_scratch": from_scratch,
+            "updates": updates,
+        }
         hardened = adversarial_training(subject.detector, subject.known, resume_in=out, **training, **shared)
         shared |= {"limit": limit, "attacks": list(dict.fromkeys([*level.attacks, *threats]))}
         with task("Auditing the original detector"):
@@ -103,6 +108,8 @@ def _advice(comparison: Comparison, called: Invocation | None, out: str | Path |
     text = "Before you deploy the hardened detector, give it the longest attacks:"
     called = called and called.without("method", "threats", "from_scratch", "updates")
     if hasattr(comparison.hardened.model, "recipe") and out is not None:
-        return next_steps(text, rerun(called, "video", "audit", model=str(Path(out, MODEL)), effort="thorough", out="audit"))
+        return next_steps(
+            text, rerun(called, "video", "audit", model=str(Path(out, MODEL)), effort="thorough", out="audit")
+        )
     load = [] if out is None else [f"Load the new weights with feint.load({str(Path(out, MODEL))!r}, into=model)."]
     return next_steps(*load, text, rerun(called, "video", "audit", effort="thorough", out="audit"))

@@ -15,96 +15,117 @@ from feint.core.spaces import Box
 from feint.core.step import Outcome, State, Step
 from feint.core.updates import Steepest
 from feint.video.attacks.objectives import OBJECTIVES
-from feint.video.attacks.perturbations import Added, Pasted
-from feint.video.detector import Detector
+from feint.video.attacks.perturbations import Added, Pasted, squarely
+from feint.video.detector import Detector, Outputs
 
 STEPS, REPLAYS = 5, 3
 X = dict(kv.split("=") for kv in os.environ.get("H", "").split(",") if kv)
+
+LATTICE, PHASES = 8, 30
+"""A patch hops about on a lattice, which shifts this many times in a run. One that fell on any pixel couldn't learn
+to exploit the detector's strides, as a patch in a fixed place does."""
 
 
 class Sparring(nn.Module):
     """A method's loss, for batches of clips shaped like `x`.
 
     A clip's noise and patch are one row of parameters from -1 to 1, so one step moves both. `eps` is 0 without noise,
-    and `side` without patches. A patch lands anywhere, and some clips of each batch get none.
+    and `side` without patches. In every four clips, one has no noise and another no patch.
     """
 
     z: Tensor
+    rates: Tensor
     noisy: Tensor
-    patched: Tensor
+    phases: Tensor
 
     def __init__(self, method: "Method", detector: Detector, x: Tensor, eps: float, side: int) -> None:
         super().__init__()
-        self.method, self.detector, self.eps = method, detector, eps
+        self.method, self.detector, self.eps, self.side = method, detector, eps, side
         self.shapes = (tuple(x.shape[1:]) if eps else (0,), (3, side, side))
         self.sizes = [prod(shape) for shape in self.shapes]
-        slots = torch.arange(len(x)).view(-1, 1, 1, 1, 1)
-        self.register_buffer("z", self._random(torch.empty(len(x), sum(self.sizes))))
-        self.register_buffer("noisy", slots % 8 < int(X.get("n", 8)), persistent=False)
-        self.register_buffer("patched", (slots % 2 == 0) | (not eps) | ("allp" in X), persistent=False)
+        rates = torch.tensor([float(X.get("r", 1)), float(X.get("pr", 0.1))]).repeat_interleave(
+            torch.tensor(self.sizes)
+        )
+        self.register_buffer("z", _random(torch.empty(len(x), sum(self.sizes))))
+        self.register_buffer("phases", torch.randint(LATTICE, (PHASES, len(x), 2)))
+        self.register_buffer("rates", rates, persistent=False)
+        self.register_buffer(
+            "noisy", torch.arange(len(x)).view(-1, 1, 1, 1, 1) % 4 != int(X.get("n", 3)), persistent=False
+        )
 
     def forward(self, batch: State) -> Tensor:
-        return self.method.loss(self, batch | {"chance": torch.rand(len(self.z), 6, device=self.z.device)})
+        return self.method.loss(self, batch | {"chance": self._places(batch)})
 
     def pgd(self, batch: State) -> Tensor:
         """Five steps from a random start, for every batch."""
-        return self._loss(self._attacked(batch, self._random(self.z), STEPS, rate=2.5 / STEPS), batch)
+        return self._loss(self._attacked(batch, _random(self.z), STEPS, rate=2.5 / STEPS), batch)
 
     def rfgsm(self, batch: State) -> Tensor:
         """One step from a random start (Wong et al. 2020)."""
-        return self._loss(self._attacked(batch, self._random(self.z), 1, rate=1.25), batch)
+        return self._loss(self._attacked(batch, _random(self.z), 1, rate=1.25), batch)
 
     def fast(self, batch: State) -> Tensor:
         """N-FGSM: noise of twice the budget, one step, and no projection (de Jorge et al. 2022)."""
-        return self._loss(self._attacked(batch, 2 * self._random(self.z), 1, rate=1, reach=3), batch)
+        return self._loss(self._attacked(batch, 2 * _random(self.z), 1, rate=1, reach=3), batch)
 
     def reuse(self, batch: State) -> Tensor:
-        """A patch from the batch's `pool`, on half of the clips."""
-        pool = batch["pool"]
-        picks = pool[torch.randint(len(pool), (len(self.z),), device=pool.device)]
-        used = torch.rand(self.patched.shape, device=pool.device) < 0.5
-        patched = Pasted(picks, None).onto(batch["x"], batch)
-        return self.detector.loss(self.detector(torch.where(used, patched, batch["x"]), resize=False), batch).mean()
+        """A patch from the batch's `pool`, on each clip with a chance of one half."""
+        pool, chance = batch["pool"], batch["chance"]
+        picks = pool[torch.randint(len(pool), (len(chance),), device=pool.device)]
+        patched = Pasted(picks, None).onto(batch["x"], {"chance": torch.rand_like(chance)})
+        return self._loss(torch.where(torch.rand_like(self.noisy.float()) < 0.5, patched, batch["x"]), batch)
 
     def free(self, batch: State) -> Tensor:
-        """One forward pass serves two backward passes: the attack's loss to the perturbation, which lasts from batch
-        to batch, and the training loss to the weights."""
-        rates = [self.z.new_full((size,), rate) for size, rate in zip(self.sizes, (float(X.get("r", 1)), float(X.get("pr", 0.1))), strict=True)]
-        state, _, outcome = self._step(1, trains=True)(batch | {"z": self.z, "rate": torch.cat(rates)})
+        """One forward pass serves two backward passes: the harm's to the perturbation, which lasts from batch to
+        batch, and the training loss's to the weights."""
+        state, _, outcome = self._step(1, trains=True)(batch | {"z": self.z, "rate": self.rates})
         self.z.copy_(state["z"])
         return outcome.notes["loss"].mean()
 
     def changed(self, z: Tensor, batch: State) -> Tensor:
-        noise, patch = (part.unflatten(1, shape) for part, shape in zip(z.split(self.sizes, 1), self.shapes, strict=True))
-        x = batch["x"]
-        if noise.numel():
-            x = Added(noise * (self.eps * float(X.get("e", 1)) * ramp(batch["time"] * float(X.get("ramp", 1))) * self.noisy)).onto(x, batch)
-        if patch.numel():
-            x = torch.where(self.patched, Pasted((patch + 1) / 2, None).onto(x, batch), x)
-        return x
+        x, parts = batch["x"], z.split(self.sizes, 1)
+        noise, patch = (part.unflatten(1, shape) for part, shape in zip(parts, self.shapes, strict=True))
+        if self.eps:
+            x = Added(
+                noise * (self.eps * float(X.get("e", 1)) * ramp(batch["time"] * float(X.get("ramp", 1))) * self.noisy)
+            ).onto(x, batch)
+        return Pasted((patch + 1) / 2, None).onto(x, batch) if self.side else x
+
+    def harm(self, outputs: Outputs, batch: State) -> Tensor:
+        return OBJECTIVES[X.get("o", "outrank")](self.detector, outputs, batch).merit
 
     def _attacked(self, batch: State, start: Tensor, steps: int, *, rate: float, reach: float = 1) -> Tensor:
         with as_deployed(self.detector.model):
-            return climbed(self._step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
+            z = climbed(self._step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
+        return self.changed(z, batch)
 
     def _step(self, reach: float, trains: bool = False) -> Step:
         def objective(z: Tensor, state: State) -> Outcome:
             outputs = self.detector(self.changed(z, state), resize=False)
-            names = X.get("o", "outrank").split("+")
-            merits = torch.stack([OBJECTIVES[name](self.detector, outputs, state).merit for name in names])
-            slots = torch.arange(len(z), device=z.device) // 2 % len(names)
-            merit = merits.gather(0, slots[None])[0]
-            return Outcome([merit], merit, notes={"loss": self.detector.loss(outputs, state)} if trains else {})
+            harm = self.harm(outputs, state)
+            return Outcome([harm], harm, notes={"loss": self.detector.loss(outputs, state)} if trains else {})
 
         bound = self.z.new_full((), reach)
         return Step(Box(-bound, bound), objective, total, Steepest("linf"))
 
-    def _loss(self, z: Tensor, batch: State) -> Tensor:
-        return self.detector.loss(self.detector(self.changed(z, batch), resize=False), batch).mean()
+    def _loss(self, x: Tensor, batch: State) -> Tensor:
+        return self.detector.loss(self.detector(x, resize=False), batch).mean()
 
-    @staticmethod
-    def _random(like: Tensor) -> Tensor:
-        return torch.empty_like(like).uniform_(-1, 1)
+    def _places(self, batch: State) -> Tensor:
+        phases, (height, width) = (
+            self.phases[(batch["time"] * PHASES).long().clamp_max(PHASES - 1)][0],
+            batch["x"].shape[3:],
+        )
+        left, top = (
+            LATTICE * torch.randint_like(phase, max(1, (length - self.side) // LATTICE)) + phase
+            for phase, length in zip(phases.T, (width, height), strict=True)
+        )
+        left = left.masked_fill(torch.arange(len(left), device=left.device) % 4 == 1, 2 * width)  # out of sight
+        return squarely(left, top, self.side, width, height)
+
+
+def _random(like: Tensor) -> Tensor:
+    return torch.empty_like(like).uniform_(-1, 1)
 
 
 @dataclass(frozen=True)

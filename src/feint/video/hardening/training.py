@@ -25,7 +25,7 @@ from feint.video.attacks.perturbations import check_side
 from feint.video.clips import Clips
 from feint.video.detector import Detector
 from feint.video.evaluation import scored
-from feint.video.hardening.methods import METHODS, X, Sparring
+from feint.video.hardening.methods import METHODS, Sparring, X
 from feint.video.models.temporal import TemporalDetector
 from feint.video.stage import staged
 from feint.video.training import DECAY, RATE, Lessons, check_teachable, planned_updates, untrained
@@ -60,7 +60,9 @@ def adversarial_training(
     """
     way, threats, place = choose("method", method, METHODS), threats_for(method, threats), pick_device(device)
     updates, eps = planned_updates(clips, effort) if updates is None else updates, whole_levels(eps)
-    require(not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one.")
+    require(
+        not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one."
+    )
     with seeded(seed), showing(quiet):
         original = Detector.of(untrained(clips, model, seed=seed) if isinstance(model, str) else model)
         check_hardenable(original, clips)
@@ -71,7 +73,9 @@ def adversarial_training(
             check_side(side, *clips.shape)
             kept, held = clips.held_out(HELD_OUT, generator)
             short = Patch(side=side, position=None, steps=max(1, updates // 20))
-            pool = [replace(short, seed=seed + n).fit_on(stage.on(kept)).values for n in range(POOL * (method == "reuse"))]
+            pool = [
+                replace(short, seed=seed + n).fit_on(stage.on(kept)).values for n in range(POOL * (method == "reuse"))
+            ]
         probes = {"noise": InstanceNoise(eps=eps), "patch": InstancePatch(side=side)}
         with understudy(original.model, place, afresh=from_scratch) as copy:
             settings = clips.digest(), digest(copy.state_dict()), detector.columns, method, threats, eps, side, updates
@@ -87,7 +91,9 @@ def adversarial_training(
                 rate=float(X.get("lr", RATE / 2)) if builtin else 2e-4,
                 decay=DECAY,
                 kernels=None if builtin else lessons.tuned.for_training,
-                score=partial(_robust_map, detector, held.sample(MOST_HELD_OUT, generator), [probes[t] for t in threats]),
+                score=partial(
+                    _robust_map, detector, held.sample(MOST_HELD_OUT, generator), [probes[t] for t in threats]
+                ),
                 checkpoint=checkpoint,
                 description=f"Hardening with {method}",
             )

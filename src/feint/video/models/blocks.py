@@ -36,8 +36,8 @@ class DenseBlock(nn.Module):
         for grow in self.layers:
             new = grow(x)
             x = torch.cat([x.to(new.dtype), new], 1)
-        x = self.transition(x)
-        return x
+        narrowed: Tensor = self.transition(x)
+        return narrowed
 
 
 class Reduction(nn.Module):

@@ -96,7 +96,9 @@ def _fetching(option: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, ImportError) as error:
         cause = str(error).strip().splitlines()[0]
-        raise FeintError(f"{option} can't be loaded. Check the name, or give a folder that holds it. ({cause})") from error
+        raise FeintError(
+            f"{option} can't be loaded. Check the name, or give a folder that holds it. ({cause})"
+        ) from error
 
 
 def _without_timm(config: Any, transformers: Any) -> dict[str, str] | None:

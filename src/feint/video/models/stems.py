@@ -55,7 +55,8 @@ class ResidualStem(nn.Module):
         layers = {"embedder.embedder": self.first[0]}
         for index, block in enumerate(self.blocks):
             place = f"encoder.stages.{index // 2}.layers.{index % 2}"
-            layers |= {f"{place}.{part}": module for part, module in block.named_layers().items()}
+            parts = {"layer.0": "first", "layer.1": "second", "shortcut": "shortcut"}
+            layers |= {f"{place}.{theirs}": block.get_submodule(ours) for theirs, ours in parts.items()}
         for place, module in layers.items():
             for key, tensor in module.state_dict().items():
                 source = f"{place}.{key.replace('0.', 'convolution.').replace('1.', 'normalization.')}"
@@ -74,6 +75,3 @@ class _Residual(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.second(self.first(x)) + self.shortcut(x)
         return y.relu_()
-
-    def named_layers(self) -> dict[str, nn.Module]:
-        return {"layer.0": self.first, "layer.1": self.second, "shortcut": self.shortcut}

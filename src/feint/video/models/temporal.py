@@ -99,6 +99,6 @@ class TemporalDetector(nn.Module):
 
 
 def _per_frame(function: Any, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """A 2D function on each step of (N, C, T, H, W). Channels-last, this moves no memory, and its kernels are faster."""
+    """A 2D function on each step of (N, C, T, H, W). Channels-last this moves no memory, and is faster."""
     frames: Tensor = function(x.transpose(1, 2).flatten(0, 1), *args, **kwargs)
-    return frames.unflatten(0, (len(x), -1)).transpose(1, 2)
+    return torch.unflatten(frames, 0, (len(x), -1)).transpose(1, 2)

@@ -31,21 +31,26 @@ class Head(nn.Sequential):
         super().__init__(hidden, last)
 
 
-def cluster(sides: Tensor, generator: torch.Generator, rounds: int = 30) -> Tensor:
+def cluster(sides: Tensor, generator: torch.Generator) -> Tensor:
     """(8, 2) anchors for boxes with these widths and heights: k-means with 1 - IoU as the distance, smallest first."""
-    boxes = corners(torch.zeros_like(sides), sides)
+    tries = [_k_means(sides, generator) for _ in range(10)]
+    centres = min(tries, key=lambda centres: float(_distances(sides, centres).amin(1).mean()))
+    return centres[centres.prod(1).argsort()]
 
-    def distances(centres: Tensor) -> Tensor:
-        return 1 - iou(boxes[:, None], corners(torch.zeros_like(centres), centres))
 
+def _k_means(sides: Tensor, generator: torch.Generator) -> Tensor:
     centres = sides[:1]
     while len(centres) < ANCHORS:  # k-means++
-        chances = distances(centres).amin(1).square() + 1e-9
+        chances = _distances(sides, centres).amin(1).square() + 1e-9
         centres = torch.cat([centres, sides[chances.multinomial(1, generator=generator)]])
-    for _ in range(rounds):
-        members = F.one_hot(distances(centres).argmin(1), ANCHORS).float().T
+    for _ in range(20):
+        members = F.one_hot(_distances(sides, centres).argmin(1), ANCHORS).float().T
         centres = torch.where(members.any(1, keepdim=True), members @ sides / members.sum(1, keepdim=True), centres)
-    return centres[centres.prod(1).argsort()]
+    return centres
+
+
+def _distances(sides: Tensor, centres: Tensor) -> Tensor:
+    return 1 - iou(F.pad(sides, (2, 0))[:, None], F.pad(centres, (2, 0)))
 
 
 def decode(maps: Tensor, anchors: Tensor, stride: int) -> Candidates:
@@ -81,4 +86,4 @@ def loss(found: Candidates, targets: State) -> Tensor:
     spared = (covered(found.boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5) & (aim == 0)
     entropy = F.binary_cross_entropy_with_logits(found.objectness, aim, reduction="none")
     focal = (entropy * (found.objectness.sigmoid() - aim).square() * ~spared).sum(1)
-    return (positive + 2 * focal) / (4 * POSITIVES)
+    return positive.add(focal, alpha=2) / (4 * POSITIVES)

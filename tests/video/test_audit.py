@@ -1,0 +1,153 @@
+import json
+
+import numpy as np
+import pytest
+import squares
+import torch
+from browser import check_page
+from PIL import Image
+
+from feint import FeintError, video
+
+QUICK = {"effort": "quick", "quiet": True}
+
+
+def failed(report):
+    return {check["check"] for check in report.diagnostics if not check["passed"]}
+
+
+def wrapped(function):
+    class Wrapped(squares.Brightness):
+        def forward(self, clips):
+            return function(super().forward, clips)
+
+    return Wrapped()
+
+
+@pytest.fixture(scope="module")
+def audited(known, unseen, tmp_path_factory):
+    out, attacks = tmp_path_factory.mktemp("out"), "noise,patch,instance-noise,instance-patch"
+    return video.audit(
+        squares.Brightness(), known, unseen, attacks=attacks, eps=8 / 255, patch_size=8, out=out, **QUICK
+    ), out
+
+
+def test_a_fragile_detector_is_called_fragile(audited):
+    report, _ = audited
+    assert report.verdict.startswith("The detector is easily fooled") and report.conclusive
+    assert report.clean_map == report.attacks["random-noise"]["map"] == 1
+    assert report.attacked_map == min(row["map"] for row in report.attacks.values()) < 0.1
+    assert report.attacks["instance-noise"]["vanished"] == report.found == 8
+    assert len(report.probes["positions"]) == 33 and [row["frames"] for row in report.probes["frames"]] == [[0], [1]]
+
+
+def test_the_saved_noise_gives_the_reported_figure(audited, unseen):
+    _, out = audited
+    saved, fields = np.load(out / "perturbations.npz"), json.loads((out / "report.json").read_text())
+    assert saved["noise"].shape == (2, 3, 32, 48) and np.abs(saved["noise"]).max() == pytest.approx(8 / 255)
+    assert saved["patch"].shape == (3, 8, 8) and Image.open(out / "patch.png").size == (8, 8)
+    again = video.evaluate(squares.Brightness(), unseen, video.Added(torch.tensor(saved["noise"])))
+    assert fields["attacks"]["noise"]["ap"] == again.ap and (out / "noise.png").exists()
+
+
+def test_the_page(audited):
+    check_page(audited[1] / "report.html")
+
+
+@pytest.mark.parametrize(("levels", "passed"), [(3, True), (7, False)])
+def test_the_gate_follows_the_closed_form(levels, passed, known, unseen):
+    report = video.audit(
+        squares.Brightness(), known, unseen, attacks="instance-noise", eps=levels / 255, fail_under=0.9, **QUICK
+    )
+    assert report.gate["passed"] == passed and report.conclusive
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [torch.Tensor.detach, lambda x: (x * 255).round() / 255, lambda x: x + (x - x).sqrt()],
+    ids=["missing", "zero", "nan"],
+)
+def test_a_hidden_gradient_is_not_robustness(hide, known, unseen):
+    model = wrapped(lambda forward, x: forward(hide(x)))
+    report = video.audit(model, known, unseen, attacks="instance-noise", eps=7 / 255, fail_under=0.9, **QUICK)
+    assert "gradients" in failed(report) and "query-noise" in report.attacks and not report.gate["passed"]
+
+
+def test_a_misleading_gradient_is_caught(known, unseen):
+    model = wrapped(lambda forward, x: forward(2 * x.detach() - x))
+    report = video.audit(model, known, unseen, attacks="instance-noise", eps=20 / 255, **QUICK)
+    assert not report.conclusive and failed(report) & {"blackbox", "unbounded"}
+
+
+def test_randomness_and_a_useless_detector_are_caught(known, unseen):
+    noisy = wrapped(lambda forward, x: forward(x + 0.01 * torch.randn_like(x)))
+    assert "determinism" in failed(video.audit(noisy, known, unseen, attacks="instance-noise", **QUICK))
+    useless = video.audit(squares.Brightness(middle=200.0), known, unseen, attacks="instance-noise", **QUICK)
+    assert "accuracy" in failed(useless) and "inconclusive" in useless.verdict
+
+
+def test_nothing_is_fitted_on_test_frames(known):
+    seen, test = [], known.subset(range(5))
+
+    class Spy(video.Noise):
+        def fit_on(self, stage):
+            seen.append(stage.clips)
+            return super().fit_on(stage)
+
+    report = video.audit(squares.Brightness(), known, test, attacks={"spy": Spy(steps=1)}, **QUICK)
+    assert len(seen[0]) == len(known) - 5 and not seen[0].shared_with(test) and "leakage" in failed(report)
+    with pytest.raises(FeintError, match="shares a frame"):
+        video.audit(squares.Brightness(), test, test, attacks="noise", **QUICK)
+
+
+def test_footage_without_labels_is_judged_by_the_clean_detections(tmp_path):
+    squares.footage(tmp_path / "frames", videos=1, length=12).unlink()
+    report = video.audit(squares.Brightness(), tmp_path / "frames", eps=8 / 255, out=tmp_path / "out", **QUICK)
+    assert report.clean_map is report.attacked_map is None and "hides" in report.verdict
+    assert report.attacks["instance-noise"]["vanished"] == report.found == 2 * report.clips
+
+
+def test_thorough_refits_for_frames_sizes_and_positions(known, unseen):
+    attacks = {"noise": video.Noise(eps=12 / 255, steps=40, rate=0.5), "patch": video.Patch(steps=4, side=14)}
+    probes = video.audit(squares.Brightness(), known, unseen, attacks=attacks, effort="thorough", quiet=True).probes
+    assert [row["frames"] for row in probes["frames"]] == [[0], [1], [0, 1]] and probes["frames"][2]["refitted"] < 0.2
+    assert [row["side"] for row in probes["sizes"]] == [6, 10, 14]
+
+
+def test_classes_are_matched_by_name(unseen):
+    model = wrapped(lambda forward, x: (forward(x)[0], torch.cat([forward(1 - x)[1], forward(x)[1]], 2)))
+    model.classes = ["hole", "Tile"]
+    assert video.evaluate(video.Detector(model, {"square": "tile"}), unseen).map == 1
+    with pytest.raises(FeintError, match="--match square=NAME with one of: hole, tile"):
+        video.evaluate(model, unseen)
+
+
+def test_a_detector_gets_its_own_size_and_postprocessing(unseen):
+    model = squares.Brightness()
+    model.postprocess = lambda outputs: [
+        (b[s[:, 0] > -1][:1], torch.ones(1), torch.zeros(1).long()) for b, s in zip(*outputs, strict=True)
+    ]
+    assert video.evaluate(model, unseen).map == 0.5
+    model.size = (24, 16)
+    assert video.Detector(model)(unseen[0].frames[None] / 255).boxes[0, -1].tolist() == [32, 16, 48, 32]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda forward, x: forward(x)[0], "Return a pair"),
+        (lambda forward, x: (forward(x)[0], forward(x)[1].exp()), "logarithm"),
+        (lambda forward, x: (forward(x)[0], forward(x)[1] * torch.nan), "NaN"),
+        (lambda forward, x: 1 / 0, r"float32 \(1, 2, 3, 32, 48\).*ZeroDivisionError"),
+    ],
+)
+def test_a_detector_that_breaks_the_protocol(function, message, unseen):
+    with pytest.raises(FeintError, match=message):
+        video.evaluate(wrapped(function), unseen)
+
+
+def test_nuscenes_trains_and_audits_with_two_classes(real_data):
+    train, test = (f"{real_data}/nuscenes@scene-{number}" for number in ("0916", "0523"))
+    model = video.train(video.load(train), size=(256, 144), updates=20, quiet=True)
+    report = video.audit(model, train, test, limit=4, **QUICK)
+    assert list(report.classes) == ["car", "pedestrian"] and all(row["objects"] for row in report.classes.values())
