@@ -64,7 +64,7 @@ def test_it_learns_and_earlier_frames_help():
 
 
 def test_a_saved_detector_detects_the_same_at_any_size(streets, tmp_path):
-    model = video.train(streets, updates=25, quiet=True, out=tmp_path / "d.safetensors")
+    model = video.train(streets, updates=80, quiet=True, out=tmp_path / "d.safetensors")
     loaded, x = feint.load(tmp_path / "d.safetensors"), streets[0].frames[None] / 255
     assert (loaded.frames, loaded.size, loaded.classes) == (2, (96, 40), ["car", "pedestrian"])
     assert [path.name for path in tmp_path.iterdir()] == ["d.safetensors"]

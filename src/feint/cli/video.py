@@ -75,6 +75,8 @@ def train(
 
     Example: feint video train synthetic --effort quick --out detector.safetensors
     """
+    from feint.core.engine import pick_device
+
     pixels = None if size is None else single("--size", size, pair(int, "x"), "640x192")
     known, tested = feint.video.divide(
         feint.video.load(data, frames=frames, stride=stride, classes=classes), test, seed
@@ -83,7 +85,8 @@ def train(
         known, preset=preset, stem=stem, size=pixels, updates=updates,
         effort=effort, seed=seed, device=device, quiet=quiet, out=out,
     )  # fmt: skip
-    print(f"{feint.video.evaluate(detector, tested, device=device)}\nModel: {out}")
+    scores = feint.video.evaluate(detector, tested, device=pick_device(device), quiet=quiet)
+    print(f"Test {scores}\nModel: {out}")
 
 
 @app.command()

@@ -92,3 +92,8 @@ def task(description: str) -> Iterator[Callable[[float], None]]:
         yield tick
     finally:
         display.bars.remove_task(bar)
+
+
+def part_of(tick: Callable[[float], None], share: float) -> Callable[[float], None]:
+    """The tick for a piece of work that is `share` of the whole."""
+    return lambda part: tick(part * share)

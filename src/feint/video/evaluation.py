@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.core.errors import require
-from feint.core.progress import task
+from feint.core.progress import part_of, showing, task
 from feint.core.step import State
 from feint.video.attacks.base import PerInstance
 from feint.video.attacks.perturbations import Added, Perturbation
@@ -30,14 +30,19 @@ class Attacked:
     notes: State
 
 
-def evaluate(model: Any, clips: Clips, attack: Threat = None, *, device: str | torch.device | None = None) -> Scores:
+def evaluate(
+    model: Any, clips: Clips, attack: Threat = None, *, device: str | torch.device | None = None, quiet: bool = True
+) -> Scores:
     """The detector's scores on clean clips, under a perturbation, or under a per-instance attack."""
     require(
         attack is None or isinstance(attack, Perturbation | PerInstance),
         "A universal attack is fitted on other clips first: pass attack.fit(model, training_clips).",
     )
-    own = isinstance(attack, PerInstance) and device is None
-    with attack.staged(model, clips) if own else staged(model, clips, device=device) as stage:  # type: ignore[union-attr]
+    if isinstance(attack, PerInstance):
+        staging = replace(attack, device=device or attack.device).staged(model, clips)
+    else:
+        staging = staged(model, clips, device=device)
+    with showing(quiet), staging as stage:
         return scored(stage, attack)
 
 
@@ -57,11 +62,12 @@ def _attacked(stage: Stage, attack: Threat) -> Iterator[tuple[Attacked, list[Tru
         for rows in stage.rows(getattr(attack, "batch_size", None)):
             clips, notes, share = stage.read(rows), {}, len(rows) / count
             batch = stacked(clips, stage.device)
+            perturbation: Perturbation | None = None
             if isinstance(attack, PerInstance):
-                found = attack.search(stage, batch, lambda part, share=share: tick(part * share))  # type: ignore[misc]
+                found = attack.search(stage, batch, part_of(tick, share))
                 perturbation, notes = attack.perturbation(found.change), found.notes
             else:
-                perturbation = attack and _for_rows(attack, rows, count)  # type: ignore[assignment]
+                perturbation = None if attack is None else _for_rows(attack, rows, count)
                 tick(share)
             x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
             truths = [Truth(*(getattr(clip, field.name) for field in fields(Truth))) for clip in clips]

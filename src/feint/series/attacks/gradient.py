@@ -141,5 +141,9 @@ class Noise(Attack):
     gradients = False
     relentless = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(getattr(self, "eps", None) is not None, "Noise needs a budget: pass eps.")
+
     def search(self, job: Job) -> Found:
         return Found(job.noise().sign() * job.state["eps"], torch.zeros_like(job.x[:, 0, 0]))

@@ -1,6 +1,6 @@
 """One call of an attack: batching its search, enforcing its budget and scoring its result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from feint.core.budget import Budget
 from feint.core.engine import in_batches, tune
 from feint.core.errors import require
 from feint.core.norms import each, size
-from feint.core.progress import task
+from feint.core.progress import part_of, task
 from feint.core.search import select
 from feint.core.step import State
 from feint.series.attacks.job import Job
@@ -63,7 +63,7 @@ class Run:
             with task(type(self.lead).__name__) as tick:
                 for batch in rows.split(self.lead.batch_size or job.model.batch_size(self.x.device, *job.guides)):
                     share = len(batch) / len(rows)
-                    found = self.lead.search(replace(job, state=self._state(batch), tick=_scaled(tick, share)))
+                    found = self.lead.search(replace(job, state=self._state(batch), tick=part_of(tick, share)))
                     adversarial[batch], logits[batch] = self._scored(found.change, batch)
                     for name, values in found.notes.items():
                         notes.setdefault(name, values.new_zeros(len(logits), *values.shape[1:]))[batch] = values
@@ -139,10 +139,6 @@ class Run:
 
 def _eps(budget: Budget) -> State:
     return {} if budget.eps is None else {"eps": budget.eps}
-
-
-def _scaled(tick: Callable[[float], None], share: float) -> Callable[[float], None]:
-    return lambda part: tick(part * share)
 
 
 def _target(target: int | Sequence[int], y: Tensor, classes: int) -> Tensor:

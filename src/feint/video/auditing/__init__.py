@@ -80,7 +80,9 @@ def audit(
 
     with seeded(seed), showing(quiet):
         reading: dict[str, Any] = {"frames": frames, "stride": stride, "classes": classes, "match": match}
-        subject = open_subject(model, data, test, **reading, effort=effort, seed=seed, device=device)
+        subject = open_subject(
+            model, data, test, **reading, patch_size=patch_size, effort=effort, seed=seed, device=device
+        )
         require(
             fail_under is None or subject.test.labelled, f"--fail-under needs labels, and {subject.test.name} has none."
         )

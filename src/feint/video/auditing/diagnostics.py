@@ -69,7 +69,9 @@ def coverage(trials: Trials) -> Diagnostic:
 
 def controls(case: Case, trials: Trials) -> Diagnostic:
     noisy = [trial.scores.map or 0 for trial in trials.values() if isinstance(trial.attack, Noisy)]
-    if not noisy or min(noisy) <= (trials[RANDOM_NOISE].scores.map or 0) + MARGIN * (case.clean.map or 0):
+    if not noisy:
+        return Diagnostic("controls", True, "Not checked: no attack used noise.")
+    if min(noisy) <= (trials[RANDOM_NOISE].scores.map or 0) + MARGIN * (case.clean.map or 0):
         return Diagnostic("controls", True, "Random noise did no more harm than the attacks.")
     return Diagnostic("controls", False, "Random noise did more harm than any attack, so the attacks aren't working.")
 
@@ -79,19 +81,20 @@ def convergence(case: Case, trials: Trials) -> Diagnostic:
     trial = _holding(case, trials)
     logarithmic = trial and trial.attack and trial.attack.objective in ("outrank", "vanish")
     if not trial or not logarithmic or trial.late_gain.median() < 0.4:
-        return Diagnostic("convergence", True, "Per-instance noise had levelled off, or had nothing left to win.")
+        return Diagnostic("convergence", True, "No per-instance noise was still gaining on a detector that held.")
     return Diagnostic("convergence", False, "Per-instance noise was still gaining at its last steps. Raise --effort.")
 
 
 def blackbox(case: Case, trials: Trials) -> Diagnostic:
     """An attack without gradients shouldn't beat one that has them."""
-    if trial := _holding(case, trials):
-        stage, rows = _sampled(case)
-        queried = scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise)).map or 0
-        if queried < (_part(trial.scores, rows).map or 0) - MARGIN * (_part(case.clean, rows).map or 0):
-            message = "An attack without gradients did more harm than those with, so the gradients mislead."
-            return Diagnostic("blackbox", False, f"{message} Add {WITHOUT_GRADIENTS}.")
-    return Diagnostic("blackbox", True, "No attack without gradients won where those with gradients had failed.")
+    if not (trial := _holding(case, trials)):
+        return Diagnostic("blackbox", True, "Not checked: only a detector that withstands instance-noise needs it.")
+    stage, rows = _sampled(case)
+    queried = scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise)).map or 0
+    if queried >= (_part(trial.scores, rows).map or 0) - MARGIN * (_part(case.clean, rows).map or 0):
+        return Diagnostic("blackbox", True, "An attack without gradients did no more harm than those with.")
+    message = "An attack without gradients did more harm than those with, so the gradients mislead."
+    return Diagnostic("blackbox", False, f"{message} Add {WITHOUT_GRADIENTS}.")
 
 
 def unbounded(case: Case, trials: Trials) -> Diagnostic:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from feint.video.attacks.perturbations import Added
@@ -66,7 +66,7 @@ def frame_subsets(findings: Findings, canvas: "Figure") -> None:
     keys = {"map": "fitted for all frames", "refitted": "fitted for these"}
     keys = {key: label for key, label in keys.items() if any(row[key] is not None for row in rows)} or {"map": ""}
     for index, (key, label) in enumerate(keys.items()):
-        places = torch.arange(len(rows)) + 0.8 * (index + 0.5) / len(keys) - 0.4
+        places = [row + 0.8 * (index + 0.5) / len(keys) - 0.4 for row in range(len(rows))]
         axes.barh(places, [100 * (row[key] or 0) for row in rows], 0.76 / len(keys), label=label)
     axes.axvline(100 * (findings.probes["clean_map"] or 0), color="black", linestyle=":", label="clean")
     names = [", ".join(f"t−{count - 1 - n}" if n < count - 1 else "t" for n in row["frames"]) for row in rows]
@@ -80,7 +80,7 @@ def positions(findings: Findings, canvas: "Figure") -> None:
     rows = findings.probes["positions"]
     left = [100 * min(row[key] for key in ("map", "refitted") if row[key] is not None) for row in rows]
     _picture(axes, image(findings.case.example[0, -1]), "")
-    grid, top = torch.tensor(left).view(ROWS, COLUMNS), 100 * findings.probes["clean_map"]
+    grid, top = np.reshape(left, (ROWS, COLUMNS)), 100 * findings.probes["clean_map"]
     axes.imshow(grid, "RdYlBu", vmin=0, vmax=max(top, 1), alpha=0.6, extent=(0, width, height, 0))
     for row, value in zip(rows, left, strict=True):
         axes.text(row["position"][0] * width, row["position"][1] * height, f"{value:.0f}", ha="center", va="center")

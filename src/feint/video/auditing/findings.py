@@ -78,7 +78,8 @@ class Findings:
 
 def investigate(case: Case, attacks: Mapping[str, Attack | None]) -> Findings:
     """Runs the attacks, one without gradients too if need be, then the controls, the checks and the probes."""
-    blind = diagnostics.is_blind(case)
+    with task("Scoring the clean clips"):
+        blind = diagnostics.is_blind(case)
     attacks = {**attacks, **({WITHOUT_GRADIENTS: None} if blind else {})}
     trials = {name: run(name, candidates(name, own, case), case) for name, own in attacks.items()}
     for name, kind in ((RANDOM_NOISE, Noisy), (GREY_PATCH, Patchy)):

@@ -58,4 +58,5 @@ def probe(case: Case, trials: Mapping[str, Trial]) -> dict[str, Any]:
                 {max(1, round(share * patch.perturbation.values.shape[-1])) for share in SIZES if refits}
             ):
                 found["sizes"].append({"side": side, "refitted": refitted(patch.attack, side=side)})
-    return found | {"clean_map": scored(stage).map if found["frames"] or found["positions"] else None}
+    with task("Summing up"):
+        return found | {"clean_map": scored(stage).map if found["frames"] or found["positions"] else None}

@@ -9,6 +9,7 @@ import torch
 
 from feint.core import store
 from feint.core.errors import choose, require
+from feint.video.attacks.perturbations import check_side
 from feint.video.clips import Clips
 from feint.video.detector import Detector
 from feint.video.loading import Source, divide, load
@@ -48,6 +49,7 @@ def open_subject(
     stride: int,
     classes: str | Sequence[str] | None,
     match: Mapping[str, str] | None,
+    patch_size: int | None,
     effort: str,
     seed: int,
     device: str | torch.device | None,
@@ -62,6 +64,7 @@ def open_subject(
     known, tested = divide(given, test, seed)
     shared = tested.shared_with(given) if test else 0
     if detector is None:
+        check_side(1 if patch_size is None else patch_size, *given.shape)  # before the training, as far as it can be
         detector = Detector(train(known, preset=model, effort=effort, seed=seed, device=device))
     detector = replace(detector, match=match or detector.match)
     return Subject(_name(model, detector), detector, known, tested, shared, is_builtin(model))

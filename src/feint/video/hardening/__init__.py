@@ -54,10 +54,10 @@ def harden(
     require(updates is None or updates >= 1, f"--updates must be at least 1, not {updates}.")
     check_destination(out, model)
     with seeded(seed), showing(quiet):
-        shared: dict[str, Any] = {"effort": effort, "seed": seed, "device": device}
+        shared: dict[str, Any] = {"patch_size": patch_size, "effort": effort, "seed": seed, "device": device}
         subject = open_subject(model, data, test, frames=frames, stride=stride, classes=classes, match=match, **shared)
         require(subject.test.labelled, f"{subject.test.name} has no labels, so it can't show what hardening costs.")
-        shared |= {"eps": eps, "patch_size": patch_size}
+        shared["eps"] = eps
         training: dict[str, Any] = {
             "method": method,
             "threats": threats,
