@@ -17,13 +17,16 @@ def test_help_does_not_load_torch():
     )
 
 
+@pytest.mark.slow
 def test_demo(run):
     status, out, err = run("demo --out out")
     report = json.loads(Path("out/report.json").read_text())
     assert status == 0 and "easily fooled" in out and "Training" in err and "Training" not in out
     assert report["clean_accuracy"] > 0.9 and report["conclusive"] and report["monitors"]["caught"]["together"] >= 0.9
     assert report["attacks"]["natural"]["evasion"] > 0.55 and report["attacks"]["pgd"]["evasion"] < 0.1
-    assert {path.name for path in Path("out").iterdir()} == {"report.json", *report["files"]}
+    assert {path.name for path in Path("out").iterdir()} == {"report.json", "video", *report["files"]}
+    detector = json.loads(Path("out/video/report.json").read_text())
+    assert detector["clean_map"] > 0.7 and detector["attacked_map"] < 0.3
     assert "http" not in Path("out/report.html").read_text().replace("base64,", "\0").split("\0")[0]
 
 

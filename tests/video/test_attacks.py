@@ -151,3 +151,16 @@ def test_the_tuned_path_agrees_with_plain_float32(preset, device, streets):
 def test_bad_settings(make, message, unseen):
     with pytest.raises(FeintError, match=message):
         make().fit(squares.Brightness(), unseen)
+
+
+@every_attack
+def test_a_batch_that_runs_out_of_memory_is_halved(attack, unseen):
+    class Cramped(squares.Brightness):
+        def forward(self, clips):
+            if len(clips) > 1:
+                raise torch.OutOfMemoryError
+            return super().forward(clips)
+
+    cramped, single = made(attack, Cramped(), unseen), made(replace(attack, batch_size=1), Cramped(), unseen)
+    assert cramped.values.shape == single.values.shape and video.evaluate(Cramped(), unseen).map == 1
+    assert isinstance(attack, video.Universal) or torch.equal(cramped.values, single.values)

@@ -1,7 +1,8 @@
 """Scoring a detector on clips, clean or attacked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from feint.video.attacks.base import PerInstance
 from feint.video.attacks.perturbations import Added, Perturbation
 from feint.video.batches import stacked
 from feint.video.clips import Clips, Truth
+from feint.video.detector import Detections
 from feint.video.metrics import Scores
 from feint.video.stage import Stage, staged
 
@@ -22,11 +24,13 @@ Threat = Perturbation | PerInstance | None
 
 @dataclass(frozen=True, eq=False)
 class Attacked:
-    """A batch of clips after an attack, its `perturbation`, and what the search noted if there was one."""
+    """A batch of clips after an attack: its `perturbation`, what was detected, and what the search noted, if any."""
 
     rows: range
     x: Tensor
     perturbation: Perturbation | None
+    detections: list[Detections]
+    truths: list[Truth]
     notes: State
 
 
@@ -49,29 +53,29 @@ def evaluate(
 def scored(stage: Stage, attack: Threat = None, watch: Callable[[Attacked], None] = lambda batch: None) -> Scores:
     """By the plain float32 model, on frames rounded to 8 bits. `watch` sees each batch."""
     detections, truths = [], []
-    for batch, truth in _attacked(stage, attack):
-        detections += stage.detect(batch.x)
-        truths += truth
-        watch(batch)
+    with task("Searching each clip" if isinstance(attack, PerInstance) else "Scoring") as tick:
+        work = partial(_attacked, stage, attack, torch.Generator().manual_seed(0), tick)
+        for batch in stage.each(work, getattr(attack, "batch_size", None)):
+            detections += batch.detections
+            truths += batch.truths
+            watch(batch)
     return Scores(stage.clips.classes, detections, truths)
 
 
-def _attacked(stage: Stage, attack: Threat) -> Iterator[tuple[Attacked, list[Truth]]]:
-    generator, count = torch.Generator().manual_seed(0), len(stage.clips)
-    with task("Searching each clip" if isinstance(attack, PerInstance) else "Scoring") as tick:
-        for rows in stage.rows(getattr(attack, "batch_size", None)):
-            clips, notes, share = stage.read(rows), {}, len(rows) / count
-            batch = stacked(clips, stage.device)
-            perturbation: Perturbation | None = None
-            if isinstance(attack, PerInstance):
-                found = attack.search(stage, batch, part_of(tick, share))
-                perturbation, notes = attack.perturbation(found.change), found.notes
-            else:
-                perturbation = None if attack is None else _for_rows(attack, rows, count)
-                tick(share)
-            x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
-            truths = [Truth(*(getattr(clip, field.name) for field in fields(Truth))) for clip in clips]
-            yield Attacked(rows, x, perturbation, notes), truths
+def _attacked(
+    stage: Stage, attack: Threat, generator: torch.Generator, tick: Callable[[float], None], rows: range
+) -> Attacked:
+    clips, notes, tick = stage.read(rows), {}, part_of(tick, len(rows) / len(stage.clips))
+    batch, perturbation = stacked(clips, stage.device), None
+    if isinstance(attack, PerInstance):
+        found = attack.search(stage, batch, tick)
+        perturbation, notes = attack.perturbation(found.change), found.notes
+    else:
+        perturbation = None if attack is None else _for_rows(attack, rows, len(stage.clips))
+        tick(1)
+    x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
+    truths = [Truth(*(getattr(clip, field.name) for field in fields(Truth))) for clip in clips]
+    return Attacked(rows, x, perturbation, stage.detect(x), truths, notes)
 
 
 def _for_rows(perturbation: Perturbation, rows: range, count: int) -> Perturbation:

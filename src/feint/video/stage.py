@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from feint.core.engine import Tuned, device_of, frozen, on_device, pick_device, seeded, tune
+from feint.core.engine import Tuned, batched, device_of, frozen, on_device, pick_device, seeded, tune
 from feint.core.errors import require
 from feint.core.step import State
 from feint.video.batches import read, stacked
 from feint.video.clips import Clip, Clips
 from feint.video.detector import Detections, Detector
 from feint.video.metrics import WORKING
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,9 @@ class Stage:
     def batch(self, rows: Sequence[int]) -> State:
         return stacked(self.read(rows), self.device)
 
-    def rows(self, batch_size: int | None = None) -> list[range]:
-        count, size = len(self.clips), batch_size or self.tuned.batch_size(self.device)
-        return [range(start, min(start + size, count)) for start in range(0, count, size)]
+    def each(self, work: Callable[[range], T], batch_size: int | None = None) -> Iterator[T]:
+        """`work` on the rows of each batch."""
+        return batched(work, len(self.clips), batch_size or self.tuned.batch_size(self.device))
 
     def detect(self, x: torch.Tensor) -> list[Detections]:
         with torch.no_grad():

@@ -11,6 +11,7 @@ import toys
 
 from feint import series
 from feint.series.auditing.attacks import ATTACKS as AUDITED
+from feint.series.models import MODELS
 
 DATA = toys.data()
 X, Y = DATA.test.x[:6], DATA.test.y[:6]
@@ -179,3 +180,26 @@ def test_a_gpu_gives_what_the_cpu_does(make):
     model = layered()
     assert torch.equal(make(device="cuda")(model, X, Y).fooled, make()(model, X, Y).fooled)
     assert not model.linear.weight.is_cuda
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved(make):
+    def cramped(inner, x):
+        if len(x) > 8 * (1 if x.requires_grad else 8):
+            raise torch.OutOfMemoryError
+        return inner(x)
+
+    x, y = DATA.test.x[:20], DATA.test.y[:20]
+    assert torch.equal(make()(toys.Wrapped(LINEAR, cramped), x, y).fooled, make()(LINEAR, x, y).fooled)
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def trained(request):
+    return series.train(request.param, DATA.train, updates=60, quiet=True)
+
+
+@pytest.mark.slow
+def test_the_tuned_path_succeeds_as_often_as_plain_float32(make, trained):
+    x, y = toys.waves(100, seed=2)
+    eps = float(series.Minimal(steps=10, restarts=0)(trained, x[:16], y[:16]).size.quantile(0.75)) * 1.3
+    tuned, plain = (make(eps=eps, tuned=tuned)(trained, x, y).fooled.sum() for tuned in (True, False))
+    assert abs(tuned - plain) <= 1

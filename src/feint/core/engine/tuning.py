@@ -84,14 +84,11 @@ def survives_backward(forward: Forward, x: Tensor) -> bool:
     try:
         with torch.enable_grad():
             gradient(forward(x := x.detach().clone().requires_grad_()), x)
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, FeintError):
         return False
     return True
-
-
-def in_batches(forward: Forward, x: Tensor, batch_size: int) -> Tensor:
-    with torch.no_grad():
-        return torch.cat([forward(batch) for batch in x.split(batch_size)])
 
 
 def _measure(forward: Forward, x: Tensor) -> tuple[Tensor, Tensor, int]:

@@ -1,18 +1,19 @@
 """One call of an attack: batching its search, enforcing its budget and scoring its result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import in_batches, tune
+from feint.core.engine import batched, in_batches, tune
 from feint.core.errors import require
 from feint.core.norms import each, size
 from feint.core.progress import part_of, task
-from feint.core.search import select
+from feint.core.search import Found, select
 from feint.core.step import State
 from feint.series.attacks.job import Job
 from feint.series.classifier import Classifier
@@ -61,9 +62,8 @@ class Run:
         while len(rows):
             job = self._job(half)
             with task(type(self.lead).__name__) as tick:
-                for batch in rows.split(self.lead.batch_size or job.model.batch_size(self.x.device, *job.guides)):
-                    share = len(batch) / len(rows)
-                    found = self.lead.search(replace(job, state=self._state(batch), tick=part_of(tick, share)))
+                batch_size = self.lead.batch_size or job.model.batch_size(self.x.device, *job.guides)
+                for batch, found in batched(partial(self._searched, job, rows, tick), len(rows), batch_size):
                     adversarial[batch], logits[batch] = self._scored(found.change, batch)
                     for name, values in found.notes.items():
                         notes.setdefault(name, values.new_zeros(len(logits), *values.shape[1:]))[batch] = values
@@ -73,6 +73,12 @@ class Run:
             rows, half = rows[near & job.model.half], False
         parts = [slice(start, start + count) for start in range(0, len(logits), count)]
         return [self._result(adversarial[part], logits[part], select(notes, part)) for part in parts]
+
+    def _searched(self, job: Job, rows: Tensor, tick: Callable[[float], None], part: range) -> tuple[Tensor, Found]:
+        batch = rows[part.start : part.stop]
+        return batch, self.lead.search(
+            replace(job, state=self._state(batch), tick=part_of(tick, len(batch) / len(rows)))
+        )
 
     def _open(self) -> Tensor:
         """The series that there is something to win on."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from feint.core.directions import total
+from feint.core.engine import fitting
 from feint.core.errors import choose, require
 from feint.core.progress import task
 from feint.core.search import Found, Stepper, search, stream
@@ -85,13 +86,14 @@ class Universal(Attack):
         space, count = self.space(x), self.batch_size or min(CLIPS_A_STEP, stage.tuned.most(stage.device))
         start = space.project(self.start(x, generator).to(x), {})
 
-        def batches() -> Iterator[State]:
+        def batches(count: int) -> Iterator[State]:
             for rows in draws(torch.ones(len(stage.clips)), count, generator):
                 batch = stage.batch(rows.tolist())
                 yield batch | self.perturbation(start).chance(batch["x"], generator)
 
         with task(f"Fitting a universal {type(self).__name__.lower()}") as tick:
-            values = stream(self.step(stage.fast, space), start, batches(), self.steps, tick)
+            step = self.step(stage.fast, space)
+            values, _ = fitting(lambda count: stream(step, start, batches(count), self.steps, tick), count)
         return self.perturbation(values[0].cpu())
 
 
@@ -103,7 +105,7 @@ class PerInstance(Attack):
     def __call__(self, model: Any, clips: Clips) -> Perturbation:
         """All clips' perturbations at once. `evaluate` takes the attack itself, and holds only a batch of them."""
         with self.staged(model, clips) as stage:
-            parts = [self.search(stage, stage.batch(rows)).change.cpu() for rows in stage.rows(self.batch_size)]
+            parts = list(stage.each(lambda rows: self.search(stage, stage.batch(rows)).change.cpu(), self.batch_size))
         return self.perturbation(torch.cat(parts))
 
     @final
