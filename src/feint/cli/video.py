@@ -33,6 +33,7 @@ Model = Annotated[str, option("MODEL", "A preset, a saved file, file.py:function
 Frames = Annotated[int, option("N", "The frames in a clip.")]
 OwnFrames = Annotated[int | None, option("N", "The frames in a clip. [default: the detector's, or 4]")]
 Stride = Annotated[int, option("N", "Takes every Nth frame.")]
+OwnStride = Annotated[int | None, option("N", "Takes every Nth frame. [default: the detector's, or 1]")]
 Classes = Annotated[str | None, option("A,B", "The classes. [default: the detector's, or the layout's usual ones]")]
 Match = Annotated[str | None, option("A=B,C=D", "The detector's names for the data's classes.")]
 Eps = Annotated[str | None, option("E", "The most that noise may change a pixel, from 0 to 1. [default: 5/255]")]
@@ -79,7 +80,7 @@ def train(
 
     pixels = None if size is None else single("--size", size, pair(int, "x"), "640x192")
     known, tested = feint.video.divide(
-        feint.video.load(data, frames=frames, stride=stride, classes=classes), test, seed
+        feint.video.load(data, frames=frames, stride=stride, classes=classes), test or None, seed
     )
     detector = feint.video.train(
         known, preset=preset, stem=stem, size=pixels, updates=updates,
@@ -101,7 +102,7 @@ def audit(
     patch_size: PatchSize = None,
     patch_position: Annotated[str, option("X,Y", "The patch's centre, as shares of the frame.")] = "0.5,0.8",
     confidence: Annotated[float, option("P", "The score from which detections are counted and drawn.")] = 0.3,
-    frames: OwnFrames = None, stride: Stride = 1, classes: Classes = None, match: Match = None,
+    frames: OwnFrames = None, stride: OwnStride = None, classes: Classes = None, match: Match = None,
     effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Find what noise and patches do to a detector.
@@ -128,7 +129,7 @@ def harden(
     threats: Annotated[str | None, option("A,B", "noise, patch or both. [default: both]")] = None,
     eps: Eps = None, patch_size: PatchSize = None, from_scratch: FromScratch = False, updates: Updates = None,
     limit: Limit = None, out: Folder = Path("feint-hardened"),
-    frames: OwnFrames = None, stride: Stride = 1, classes: Classes = None, match: Match = None,
+    frames: OwnFrames = None, stride: OwnStride = None, classes: Classes = None, match: Match = None,
     effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Harden a copy of a detector, and audit both. The same command carries on after an interruption.

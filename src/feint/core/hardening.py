@@ -41,7 +41,7 @@ def check_trainable(model: Any) -> None:
 def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Iterator[nn.Module]:
     """A copy of `model` to train on `device`, which ends up where the original is.
 
-    Weights that the user froze stay so, unless all are. `afresh` draws new weights for every layer.
+    Weights that the user froze stay so, unless all are. `afresh` draws new weights for the other layers.
     """
     check_trainable(model)
     try:
@@ -53,7 +53,8 @@ def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Ite
     for weight in thawed:
         weight.requires_grad_()
     for module in copy.modules():
-        if afresh and callable(reset := getattr(module, "reset_parameters", None)):
+        learns = all(weight.requires_grad for weight in module.parameters())
+        if afresh and learns and callable(reset := getattr(module, "reset_parameters", None)):
             reset()
         if isinstance(module, nn.RNNBase):
             module.flatten_parameters()

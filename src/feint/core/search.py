@@ -47,21 +47,32 @@ def select(state: State, rows: Tensor | slice) -> State:
     return {name: values[rows] for name, values in state.items()}
 
 
+def advancing(step: Stepper) -> Replay:
+    """The loop's body. Searches that take the same step can share it, and so share its CUDA graphs."""
+    return Replay(partial(_advance, step))
+
+
 def search(
-    step: Stepper, state: State, steps: int, *, trace: bool = False, tick: Callable[[float], None] = lambda share: None
+    step: Stepper,
+    state: State,
+    steps: int,
+    *,
+    advance: Replay | None = None,
+    trace: bool = False,
+    tick: Callable[[float], None] = lambda share: None,
 ) -> Found:
     """Takes `steps` steps, and reports each one's share of the work to `tick`.
 
-    A change is shaped like `x`, or like the state's `change` if it has one.
+    Until an iterate is kept, a sample's change is the state's `change`, or else zeros like `x`.
     The notes hold each sample's `merit`, the `steps` it needed, and `late_gain`, the merit won in the last quarter.
     With `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
     """
     x = state["x"]
-    zero, change = x.new_zeros(len(x)), torch.zeros_like(state.get("change", x))
+    zero, change = x.new_zeros(len(x)), state["change"].clone() if "change" in state else torch.zeros_like(x)
     kept = {"change": change, "merit": zero - torch.inf, "earlier": zero - torch.inf, "steps": zero - 1}
     state = {"time": zero, "done": zero.bool(), **state, **{name: values.clone() for name, values in kept.items()}}
-    rows = torch.arange(len(x), device=x.device)
-    advance = Replay(partial(_advance, step, 1 / max(steps, 1)))
+    state["pace"] = zero + 1 / max(steps, 1)
+    rows, advance = torch.arange(len(x), device=x.device), advance or advancing(step)
     history: list[State] = []
 
     def save() -> None:
@@ -101,9 +112,9 @@ def stream(
     return state["z"].clone()
 
 
-def _advance(step: Stepper, pace: float, state: State) -> State:
+def _advance(step: Stepper, state: State) -> State:
     state = _keep(*step(state))
-    return {**state, "time": state["time"] + pace}
+    return {**state, "time": state["time"] + state["pace"]}
 
 
 def _keep(state: State, change: Tensor, outcome: Outcome) -> State:

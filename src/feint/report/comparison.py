@@ -58,7 +58,7 @@ class Comparison:
 
     @property
     def helped(self) -> bool:
-        return not self.worse and self.robust.gain > SLIGHT
+        return not self.worse and self.robust.gain > SLIGHT and bool(self.after["conclusive"])
 
     def verdict(self) -> str:
         opening = "Hardening helped" if self.helped else "Hardening made little difference"
@@ -69,6 +69,12 @@ class Comparison:
         elif self.helped and self.clean.gain < -0.1:
             opening = "Hardening helped, at a high price"
         return f"{opening}: {self.robust}, and {self.clean}."
+
+    def setback(self) -> str:
+        """Why the hardened model isn't ready, where it isn't."""
+        if self.worse or self.after["conclusive"]:
+            return "Hardening didn't pay."
+        return f"Don't rely on the hardened model until the failed checks in {AFTER} pass."
 
     def report(
         self,

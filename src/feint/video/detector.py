@@ -1,11 +1,13 @@
 """The adapter for detectors. Nothing else looks at a detector's raw output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from feint.core.engine import Kernels, Untouched, survives_backward
@@ -15,6 +17,9 @@ from feint.video.boxes import scaled, suppress
 
 CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
 """The lowest score that is detected, the IoU above which a box suppresses another, and how many boxes compete."""
+
+FLOOR = -1e4
+"""Stands in for a log-score of minus infinity."""
 
 SYNONYMS = {"pedestrian": "person", "person": "pedestrian"}
 
@@ -68,23 +73,37 @@ class Detector:
 
     @property
     def frames(self) -> int:
-        return int(getattr(self.model, "frames", 1))
+        frames = getattr(self.model, "frames", 1)
+        require(isinstance(frames, Integral) and frames >= 1, _misuse("frames", "how many frames it reads", frames))
+        return int(frames)
 
     @property
     def size(self) -> tuple[int, int] | None:
         size = getattr(self.model, "size", None)
+        size = (size, size) if isinstance(size, Integral) else size
+        fits = isinstance(size, Sequence) and len(size) == 2 and all(isinstance(side, Integral) for side in size)
+        require(size is None or fits, _misuse("size", "the (width, height) that it reads", size))
         return None if size is None else (int(size[0]), int(size[1]))
 
     @property
+    def classes(self) -> list[str] | None:
+        """None where the model doesn't name them, as when it only counts them."""
+        names = getattr(self.model, "classes", None)
+        names = [names[key] for key in sorted(names)] if isinstance(names, Mapping) else names
+        return [str(name) for name in names] if isinstance(names, Iterable) and not isinstance(names, str) else None
+
+    @property
     def has_loss(self) -> bool:
-        return callable(getattr(self.model, "loss", None))
+        """A loss layer that the model merely holds isn't the method that feint asks for."""
+        loss = getattr(self.model, "loss", None)
+        return callable(loss) and not type(loss).__module__.startswith("torch.nn.")
 
     def checked(self, x: Tensor, classes: Sequence[str]) -> Self:
         """This adapter, ready for clips like `x` with these classes, or an error that says what doesn't fit."""
         passed = f"feint passed the detector float32 {tuple(x.shape)} (clips, frames, RGB, height, width)"
         try:
             with torch.no_grad():
-                raw = self.model(x.clone())
+                raw = self.model(self._given(x))
         except Exception as error:  # the user's code may raise anything
             raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error
         shapes = [tuple(getattr(part, "shape", ())) for part in raw[:2]] if isinstance(raw, tuple | list) else []
@@ -109,8 +128,9 @@ class Detector:
             zoom = width / x.shape[4], height / x.shape[3]
             resized = F.interpolate(x.flatten(0, 1), (height, width), mode="bilinear", antialias=True)
             x = resized.unflatten(0, x.shape[:2])
-        raw = self.kernels.run(self.model, x if hasattr(self.model, "recipe") else x.clone())  # it may work in place
+        raw = self.kernels.run(self.model, self._given(x))
         boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
+        rivals = rivals.clamp_min(FLOOR)
         ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
         return Outputs(boxes if zoom == (1, 1) else scaled(boxes, 1 / zoom[0], 1 / zoom[1]), ours, rivals, raw, zoom)
 
@@ -124,14 +144,23 @@ class Detector:
         for ours, theirs in enumerate(self.columns or ()):
             labels = labels.masked_fill(targets["labels"] == ours, theirs)
         boxes = {name: scaled(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
-        loss: Tensor = self.model.loss(outputs.raw, {**boxes, "labels": labels})
-        return loss.float().expand(len(labels))
+        with _theirs("loss(outputs, targets) should return one tensor, with a loss for each clip or for all"):
+            loss: Tensor = self.model.loss(outputs.raw, {**boxes, "labels": labels}).float().expand(len(labels))
+        return loss
 
     def detections(self, outputs: Outputs) -> list[Detections]:
         """After the model's own post-processing, or else NMS. On the CPU."""
         if not callable(own := getattr(self.model, "postprocess", None)):
             return [_best(*clip) for clip in zip(outputs.boxes, outputs.log_scores, strict=True)]
-        return [self._translated(Detections(*found), outputs) for found in own(outputs.raw)]
+        with _theirs("postprocess(outputs) should return boxes, scores and labels for each clip"):
+            named = [Detections(**f) if isinstance(f, Mapping) else Detections(*f) for f in own(outputs.raw)]
+            return [self._translated(found, outputs) for found in named]
+
+    def _given(self, x: Tensor) -> Tensor:
+        """A copy in the weights' own type, since a user's model may work in place."""
+        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
+        kind = next((weight.dtype for weight in weights if weight.is_floating_point()), torch.float32)
+        return x.to(kind, copy=not hasattr(self.model, "recipe"))
 
     def _translated(self, found: Detections, outputs: Outputs) -> Detections:
         boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
@@ -141,12 +170,12 @@ class Detector:
         return found.where(found.scores.argsort(descending=True, stable=True))
 
     def _columns(self, classes: Sequence[str], width: int) -> list[int]:
-        own = getattr(self.model, "classes", None)
+        own = self.classes
         require(
             len(classes if own is None else own) == width,
             f"The detector scores {width} classes. Give it a `classes` attribute that names them, in order.",
         )
-        known = {str(name).lower(): index for index, name in reversed(list(enumerate(own or classes)))}
+        known = {name.lower(): index for index, name in reversed(list(enumerate(own or classes)))}
         strangers = self.match.keys() - {*classes}
         require(not strangers, f"--match names {', '.join(strangers)}, but the data's classes are {list(classes)}.")
         columns = []
@@ -160,6 +189,20 @@ class Detector:
             )
             columns.append(known[wanted])
         return columns
+
+
+def _misuse(name: str, meaning: str, value: object) -> str:
+    return f"feint takes a detector's `{name}` for {meaning}, but this one's is {value!r:.60}. Rename it, or wrap it."
+
+
+@contextmanager
+def _theirs(expected: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # the user's code may raise anything
+        raise FeintError(f"The detector's {expected}, but it led to {type(error).__name__}: {error}") from error
 
 
 def _best(boxes: Tensor, log_scores: Tensor) -> Detections:

@@ -68,7 +68,7 @@ def load(
 
 def divide(clips: Clips, test: Clips | Source | Sequence[Source] | None = None, seed: int = 0) -> tuple[Clips, Clips]:
     """Training and test clips that share no frame. Without `test`, a quarter is held out: whole sequences if it can."""
-    if not test:
+    if test is None:
         return clips.held_out(HELD_OUT, torch.Generator().manual_seed(seed))
     tested = test if isinstance(test, Clips) else load(test, frames=clips.frames, stride=clips.stride)
     tested = tested.at(classes=clips.classes or None)

@@ -86,6 +86,10 @@ class Scores:
         pairs = zip(self.detections, self._judged, strict=True)
         return [found.where((verdicts == MISS) & (found.scores >= confidence)) for found, (verdicts, _) in pairs]
 
+    def kept(self, clean: "Scores") -> dict[str, float]:
+        """The share of its `clean` AP that each class keeps, where it had any."""
+        return {name: (self.ap[name] or 0) / before for name, before in clean.ap.items() if before}
+
     def vanished(self, clean: "Scores", confidence: float = WORKING) -> int:
         """How many objects that were detected in the `clean` clips no longer are."""
         return int((clean.found(confidence) & ~self.found(confidence)).sum())
@@ -106,6 +110,11 @@ class Scores:
     def _pooled(self) -> tuple[Tensor, Tensor, Tensor]:
         scores, labels = (torch.cat([found[part] for found in self.detections]) for part in (1, 2))
         return scores, labels, torch.cat([verdicts for verdicts, _ in self._judged])
+
+
+def surviving(found: int, vanished: int, invented: int) -> float:
+    """Of the objects `found` in the clean clips and those invented since, the share that are true and still found."""
+    return (found - vanished) / (found + invented) if found + invented else 1.0
 
 
 def _in_pixels(boxes: Tensor) -> Tensor:

@@ -72,9 +72,8 @@ def suited(clips: Clips, detector: Detector) -> Clips:
     require(isinstance(clips, Clips), "Clips must come from video.load(...).")
     require(len(clips), f"{clips.name} has no clips.")
     if not clips.classes:
-        own = getattr(detector.model, "classes", None)
-        require(own, "Neither the clips nor the detector name their classes. Pass --classes.")
-        clips = clips.at(classes=list(dict.fromkeys(own or ())))
+        require(detector.classes, "Neither the clips nor the detector name their classes. Pass --classes.")
+        clips = clips.at(classes=list(dict.fromkeys(detector.classes or ())))
     return clips.at(size=detector.size or clips.shape, frames=detector.frames)
 
 

@@ -88,7 +88,7 @@ def untrained(
         1, *(most / side for most, side in zip(choose("preset", preset, PRESETS).largest, clips.shape, strict=True))
     )
     size = size or clips.size or (round(clips.shape[0] * shrink), round(clips.shape[1] * shrink))
-    network = TemporalDetector(preset, clips.frames, clips.classes, size, residual=stem is not None)
+    network = TemporalDetector(preset, clips.frames, clips.classes, size, stem is not None, clips.stride)
     generator = torch.Generator().manual_seed(seed)
     network.anchors.copy_(cluster(_sides(clips.at(size=size).sample(2000, generator)), generator))
     if isinstance(network.stem, ResidualStem):
@@ -114,12 +114,12 @@ def check_teachable(clips: Clips) -> None:
 class Lessons:
     """Augmented batches of clips. Each depends on the seed and its number alone, so training can resume anywhere.
 
-    The built-in detector takes frames of any size, so it learns from views of half the width, at half the cost.
+    The built-in detector takes frames of any size, so it learns from half of each wide one, at half the cost.
     """
 
     def __init__(self, clips: Clips, detector: Detector, device: torch.device, seed: int) -> None:
         self.clips, self.device, self.seed, (width, height) = clips, device, seed, clips.shape
-        narrow = isinstance(detector.model, TemporalDetector) and width > 1.5 * height
+        narrow = isinstance(detector.model, TemporalDetector) and width >= 2 * height
         self.window = (STRIDE * -(-width // 2 // STRIDE) if narrow else width, height)
         with frozen(detector.model):
             x = self._batch(0, 1)["x"]

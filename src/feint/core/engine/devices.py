@@ -52,11 +52,15 @@ def rows_to_keep(done: Tensor, step: int) -> Tensor | None:
     """The rows that a batch should shrink to, or None to leave it.
 
     Every new shape costs a kernel plan or a captured graph, so batches shrink to a few sizes and carry some finished
-    rows along. A GPU is asked only now and then, because asking waits for it.
+    rows along. A GPU is asked only now and then, because asking waits for it, and gains only from halving a batch.
     """
     if done.is_cuda and step % 8:
         return None
     left = len(done) - int(done.sum())
     grain = 128 if done.is_cuda else 8 if left > 8 else 2
     count = -(-left // grain) * grain
-    return done.byte().argsort(stable=True)[:count] if count < len(done) else None
+    return (
+        done.byte().argsort(stable=True)[:count]
+        if count < len(done) // (2 if done.is_cuda else 1) or not left
+        else None
+    )

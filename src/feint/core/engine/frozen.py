@@ -31,6 +31,7 @@ def frozen(*models: object) -> Iterator[None]:
         undo.enter_context(repeatable())
         if torch.cuda.is_initialized():
             _borrow(torch.backends.cudnn, "allow_tf32", False, undo)
+            _borrow(torch.backends.cuda.matmul, "allow_tf32", False, undo)
         yield
 
 

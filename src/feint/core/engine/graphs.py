@@ -11,6 +11,9 @@ from feint.core.step import State
 
 Shapes = frozenset[tuple[str, torch.Size]]
 
+IDLE_MEMORY = 2 << 30
+"""Bytes that may lie unused in torch's cache when a graph is captured."""
+
 
 class Replay:
     """Calls a function from state to state, as a captured graph where the state is on a GPU.
@@ -53,14 +56,17 @@ class Replay:
         with warnings.catch_warnings(record=True, action="always") as seen:
             torch.cuda.set_sync_debug_mode("warn")
             try:
-                state = self.advance(state)
+                following = self.advance(state)
             finally:
                 torch.cuda.set_sync_debug_mode(before)
         self.capturable = not any("called a synchronizing" in str(warning.message) for warning in seen)
-        self.rehearsed.add(shapes)
-        return state
+        if following.keys() == state.keys():
+            self.rehearsed.add(shapes)
+        return following
 
     def _capture(self, state: State) -> tuple[torch.cuda.CUDAGraph, State]:
+        if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > IDLE_MEMORY:
+            torch.cuda.empty_cache()  # a graph can use neither the eager cache nor what earlier graphs left behind
         held, graph = {name: values.clone() for name, values in state.items()}, torch.cuda.CUDAGraph()
         graph.capture_begin(next((earlier.pool() for earlier, _ in self.graphs.values()), None))
         try:

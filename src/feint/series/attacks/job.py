@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import Tuned
-from feint.core.search import Found, Stepper, search
+from feint.core.engine import Replay, Tuned
+from feint.core.progress import part_of
+from feint.core.search import Found, Stepper, advancing, search
 from feint.core.spaces import Plain
 from feint.core.step import State
 from feint.series.classifier import Classifier
@@ -19,7 +20,8 @@ from feint.series.classifier import Classifier
 class Job:
     """`state` has the series `x`, their true `label`, the `y` to leave (or, if `targeted`, to reach), and settings.
 
-    `model` gives logits on the fastest path, and `exact` on the fastest one in float32.
+    `model` gives logits on the fastest path, and `exact` on the fastest one in float32. `last` remembers the step
+    that was searched with last, so that restarts needn't capture it again.
     """
 
     classifier: Classifier
@@ -32,6 +34,7 @@ class Job:
     trace: bool = False
     state: State = field(default_factory=dict)
     tick: Callable[[float], None] = lambda share: None
+    last: list[tuple[Stepper, Replay]] = field(default_factory=list)
 
     @property
     def x(self) -> Tensor:
@@ -96,4 +99,6 @@ class Job:
     def search(self, step: Stepper, steps: int, share: float = 1.0, /, **state: Tensor) -> Found:
         """Runs the loop, from `z` or else from no change, as `share` of this batch's work."""
         state = {**self.state, "z": torch.zeros_like(self.x), **state}
-        return search(step, state, steps, trace=self.trace, tick=lambda part: self.tick(part * share))
+        if not self.last or self.last[0][0] is not step:
+            self.last[:] = [(step, advancing(step))]
+        return search(step, state, steps, advance=self.last[0][1], trace=self.trace, tick=part_of(self.tick, share))

@@ -121,7 +121,7 @@ def _details(after: Figures, guard: Figures) -> list[str]:
 def _advice(comparison: Comparison, called: Invocation | None, out: str | Path | None) -> Section:
     if not comparison.helped:
         other = "trades" if comparison.hardened.method == "pgd" else "pgd"
-        text = "Try another method, or a smaller budget if the classes lie about this close together:"
+        text = f"{comparison.setback()} Try another method, or a smaller budget if the classes lie this close:"
         return next_steps(text, rerun(called, "series", "harden", method=other))
     text = "Deploy the hardened model with its monitor, and check new series against that:"
     if called is None or out is None:

@@ -39,8 +39,7 @@ def untargeted(detector: Detector, outputs: Outputs, targets: State) -> Outcome:
 
 def fabricate(detector: Detector, outputs: Outputs, targets: State) -> Outcome:
     """Raises the expected number of detections where there is no object (Chow et al. 2020)."""
-    match = _Match(outputs, targets)
-    term = (match.log_scores.exp() * match.false).sum((1, 2)).clamp_min(1e-20).log()
+    term = _Match(outputs, targets).invented()
     return Outcome([term], term)
 
 
@@ -64,7 +63,11 @@ def outrank(detector: Detector, outputs: Outputs, targets: State) -> Outcome:
     above = (_odds(match.log_scores)[:, None] - true[..., None, None]).sigmoid() * match.false[:, None]
     losses = (above.sum((2, 3)) + 0.01).log() - 0.25 * F.softplus(true - GONE)
     term = (losses * match.real).sum(1) / match.real.sum(1).clamp_min(1)
-    return Outcome([term], term, ((true < GONE) | ~match.real).all(1))
+    # AP ranks all clips' detections together, so false ones in an empty clip count against the others' objects.
+    occupied = match.real.any(1)
+    return Outcome(
+        [term := term.where(occupied, match.invented())], term, ((true < GONE) | ~match.real).all(1) & occupied
+    )
 
 
 OBJECTIVES: dict[str, Aim] = {aim.__name__: aim for aim in (vanish, untargeted, fabricate, mislabel, outrank)}
@@ -89,6 +92,10 @@ class _Match:
         claimed = (self.fit.exp()[..., None] * kinds[:, :, None]).amax(1)
         sheltered = covered(boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5
         self.false = (1 - claimed) * ~sheltered[..., None]
+
+    def invented(self) -> Tensor:
+        """(N,): the log of the expected number of false detections."""
+        return (self.log_scores + self.false.clamp_min(1e-9).log()).logsumexp((1, 2))
 
     def best(self, values: Tensor) -> Tensor:
         """(N, G): a soft maximum of `values` over the candidates that fit each box."""

@@ -51,7 +51,7 @@ def audit(
     patch_position: tuple[float, float] = ON_THE_ROAD,
     confidence: float = WORKING,
     frames: int | None = None,
-    stride: int = 1,
+    stride: int | None = None,
     classes: str | Sequence[str] | None = None,
     match: Mapping[str, str] | None = None,
     fail_under: float | None = None,
@@ -91,9 +91,11 @@ def audit(
         clips, place = subject.test.sample(count, torch.Generator().manual_seed(seed)), pick_device(device)
         with staged(subject.detector, clips, seed=seed, device=place, confidence=confidence) as stage:
             case, plan = Case(subject, stage, limits, objective, level, seed), listed or dict.fromkeys(level.attacks)
+            if fail_under is not None:  # a gate vouches for the budget, and only this attack exhausts it
+                plan = {**plan, "instance-noise": plan.get("instance-noise")}
             check_side(case.side, *stage.clips.shape)
             frame_mask(only_frames, stage.clips.frames)
-            findings = investigate(case, plan)
+            findings = investigate(case, plan, gated=fail_under is not None)
 
     by_class = {name: row["attacked_ap"] for name, row in findings.figures["classes"].items()}
     figures = findings.figures | {

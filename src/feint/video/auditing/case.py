@@ -12,7 +12,7 @@ from feint.video.attacks.patch import default_side
 from feint.video.auditing.effort import Effort
 from feint.video.auditing.subject import Subject
 from feint.video.evaluation import scored
-from feint.video.metrics import Scores
+from feint.video.metrics import Scores, surviving
 from feint.video.stage import Stage
 from feint.video.training import check_known
 
@@ -50,9 +50,21 @@ class Case:
     @cached_property
     def richest(self) -> list[int]:
         """The test clips, from the one in which most objects are found."""
-        counts = [len(truth.boxes) for truth in self.clean.truths]
-        found = torch.stack([flags.sum() for flags in self.clean.found(self.test.confidence).split(counts)])
-        return found.argsort(descending=True, stable=True).tolist()
+        return self._found.sum(1).argsort(descending=True, stable=True).tolist()
+
+    @cached_property
+    def witnesses(self) -> dict[int, int]:
+        """For each class that has objects, the test clip in which most of them are found."""
+        return {k: int(self._found[:, k].argmax()) for k, count in enumerate(self.clean.objects.values()) if count}
+
+    @cached_property
+    def _found(self) -> Tensor:
+        """(clips, classes): how many objects are found. Those that aren't only break ties."""
+        truths, classes = self.clean.truths, len(self.clean.classes)
+        flags = self.clean.found(self.test.confidence).split([len(truth.boxes) for truth in truths])
+        return torch.stack(
+            [torch.zeros(classes).index_add(0, t.labels, f + 1e-3) for t, f in zip(truths, flags, strict=True)]
+        )
 
     @cached_property
     def example(self) -> Tensor:
@@ -74,7 +86,15 @@ class Case:
     def some(self, stage: Stage, count: int) -> Stage:
         return stage.on(stage.clips.sample(count, torch.Generator().manual_seed(self.seed)))
 
+    def left(self, scores: Scores, clean: Scores | None = None) -> float:
+        """How much of the clean result is left, for ranking attacks. Without labels it goes by the counts."""
+        clean, confidence = clean or self.clean, self.test.confidence
+        if self.test.clips.labelled:
+            return (scores.map or 0) / (clean.map or 1)
+        return surviving(
+            int(clean.found(confidence).sum()), scores.vanished(clean, confidence), scores.invented(clean, confidence)
+        )
+
     def is_wrecked(self, scores: Scores, clean: Scores | None = None) -> bool:
         """Whether so little of any class's AP is left that a stronger attack would change nothing."""
-        before = (clean or self.clean).ap
-        return all((ap or 0) <= 0.03 * (before[name] or 0) for name, ap in scores.ap.items())
+        return max(scores.kept(clean or self.clean).values(), default=0) <= 0.03

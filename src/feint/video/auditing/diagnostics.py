@@ -9,6 +9,7 @@ from feint.core.step import gradient
 from feint.report import checks
 from feint.report.checks import Diagnostic
 from feint.report.words import percent
+from feint.video.attacks.base import Attack
 from feint.video.attacks.noise import InstanceNoise, Noisy
 from feint.video.attacks.queries import QueryNoise
 from feint.video.auditing.attacks import RANDOM_NOISE, WITHOUT_GRADIENTS
@@ -24,7 +25,7 @@ SAMPLED = 4
 """How many clips the checks attack."""
 
 MARGIN = 0.15
-"""The share of the clean mAP by which two attacks may differ through luck."""
+"""The share of the clean AP by which two attacks may differ through luck."""
 
 
 def accuracy(case: Case) -> Diagnostic:
@@ -43,10 +44,10 @@ def determinism(case: Case) -> Diagnostic:
 
 
 def is_blind(case: Case) -> bool:
-    """Whether the gradient is missing, zero or not finite, on any of a few clips."""
-    for row in case.richest[:2]:
+    """Whether the gradient is missing, zero or not finite for any class, on a clip that shows it."""
+    for label, row in case.witnesses.items():
         x = case.test.batch([row])["x"].requires_grad_()
-        if not gradient(case.test.detector.summary(x), x).any():
+        if not gradient(case.test.detector.summary(x)[:, label], x).any():
             return True
     return False
 
@@ -60,11 +61,22 @@ def gradients(blind: bool, case: Case, trials: Trials) -> Diagnostic:
     return Diagnostic("gradients", False, f"{message} queries the detector{ending}", held)
 
 
-def coverage(trials: Trials) -> Diagnostic:
-    if _instance_noise(trials):
-        return Diagnostic("coverage", True, "Noise was made for each clip, which is the most that the budget allows.")
-    message = "No noise was made for each clip, which usually does the most harm. Add instance-noise."
-    return Diagnostic("coverage", False, message, decisive=False)
+def coverage(case: Case, trials: Trials, gated: bool) -> Diagnostic:
+    def exhausts(attack: Attack | None) -> bool:
+        whole = (
+            isinstance(attack, InstanceNoise) and attack.eps >= case.limits.eps and attack.frames == case.limits.frames
+        )
+        return (
+            whole
+            and attack is not None
+            and (case.objective or "outrank") == "outrank"
+            and not isinstance(attack, QueryNoise)
+        )
+
+    if any(exhausts(trial.attack) for trial in trials.values()):
+        return Diagnostic("coverage", True, "Noise was made for each clip and aimed at AP, within the whole budget.")
+    message = "No noise was made for each clip and aimed at AP, which usually does the most harm."
+    return Diagnostic("coverage", False, f"{message} Add instance-noise, without --objective.", decisive=gated)
 
 
 def controls(case: Case, trials: Trials) -> Diagnostic:
@@ -78,9 +90,9 @@ def controls(case: Case, trials: Trials) -> Diagnostic:
 
 def convergence(case: Case, trials: Trials) -> Diagnostic:
     """`outrank` and `vanish` climb logarithms, so a gain of 0.4 is half as much again."""
-    trial = _holding(case, trials)
+    trial, occupied = _holding(case, trials), torch.tensor([len(truth.boxes) > 0 for truth in case.clean.truths])
     logarithmic = trial and trial.attack and trial.attack.objective in ("outrank", "vanish")
-    if not trial or not logarithmic or trial.late_gain.median() < 0.4:
+    if not trial or not logarithmic or trial.late_gain[occupied].median() < 0.4:
         return Diagnostic("convergence", True, "No per-instance noise was still gaining on a detector that held.")
     return Diagnostic("convergence", False, "Per-instance noise was still gaining at its last steps. Raise --effort.")
 
@@ -90,8 +102,9 @@ def blackbox(case: Case, trials: Trials) -> Diagnostic:
     if not (trial := _holding(case, trials)):
         return Diagnostic("blackbox", True, "Not checked: only a detector that withstands instance-noise needs it.")
     stage, rows = _sampled(case)
-    queried = scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise)).map or 0
-    if queried >= (_part(trial.scores, rows).map or 0) - MARGIN * (_part(case.clean, rows).map or 0):
+    clean, queried = _part(case.clean, rows), scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise))
+    white = _part(trial.scores, rows).kept(clean)
+    if all(share >= white[name] - MARGIN for name, share in queried.kept(clean).items()):
         return Diagnostic("blackbox", True, "An attack without gradients did no more harm than those with.")
     message = "An attack without gradients did more harm than those with, so the gradients mislead."
     return Diagnostic("blackbox", False, f"{message} Add {WITHOUT_GRADIENTS}.")
@@ -102,32 +115,30 @@ def unbounded(case: Case, trials: Trials) -> Diagnostic:
     if any(case.is_wrecked(trial.scores) for trial in trials.values()):
         return Diagnostic("unbounded", True, "An attack left next to nothing, so a larger budget wasn't tried.")
     stage, rows = _sampled(case)
-    left = scored(stage, InstanceNoise(eps=0.25, steps=20, objective="outrank", seed=case.seed)).map or 0
-    passed = left <= MARGIN * (_part(case.clean, rows).map or 0)
-    advice = "" if passed else " The attacks are getting stuck, so the detector may be weaker than it looks."
-    return Diagnostic("unbounded", passed, f"With a budget of 64/255, noise leaves {percent(left)} mAP.{advice}")
+    scores = scored(stage, InstanceNoise(eps=0.25, steps=20, objective="outrank", seed=case.seed))
+    left = max(scores.kept(_part(case.clean, rows)).values(), default=0)
+    advice = "" if left <= MARGIN else " The attacks are getting stuck, so the detector may be weaker than it looks."
+    message = f"With a budget of 64/255, no class keeps more than {percent(left)} of its AP.{advice}"
+    return Diagnostic("unbounded", left <= MARGIN, message)
 
 
 def leakage(case: Case) -> Diagnostic:
-    shared = case.subject.shared
+    shared = case.subject.test.shared_with(case.subject.given)
     message = f"{shared} of the {len(case.subject.test)} test clips share a frame with the training clips"
     ending = ". Nothing was fitted on those frames here, but a detector that trained on them is flattered."
     return Diagnostic("leakage", not shared, message + (ending if shared else "."), decisive=False)
 
 
-def _instance_noise(trials: Trials) -> list[Trial]:
-    return [trial for trial in trials.values() if isinstance(trial.attack, InstanceNoise)]
-
-
 def _holding(case: Case, trials: Trials) -> Trial | None:
-    """The strongest per-instance noise with gradients, if the detector kept a fair part of its mAP under it."""
-    white = [trial for trial in _instance_noise(trials) if not isinstance(trial.attack, QueryNoise)]
+    """The strongest per-instance noise with gradients, if some class kept a fair part of its AP under it."""
+    white = [trial for trial in trials.values() if type(trial.attack) is InstanceNoise]
     best = min(white, key=lambda trial: trial.scores.map or 0, default=None)
-    return best if best and (best.scores.map or 0) > MARGIN * (case.clean.map or 0) else None
+    return best if best and max(best.scores.kept(case.clean).values(), default=0) > MARGIN else None
 
 
 def _sampled(case: Case) -> tuple[Stage, list[int]]:
-    rows = case.richest[:SAMPLED]
+    """A few clips with many objects, among which every class occurs."""
+    rows = sorted({*case.richest[:SAMPLED], *case.witnesses.values()})
     return case.test.on(case.test.clips.subset(rows)), rows
 
 

@@ -32,6 +32,7 @@ class Findings:
     def figures(self) -> dict[str, Any]:
         case, clean, limits = self.case, self._precision(self.case.clean), self.case.limits
         attacks = {name: self._attack(trial) for name, trial in self.trials.items()}
+        every = [scores for trial in self.trials.values() for scores in (trial.scores, *trial.rivals)]
         return {
             "clips": len(case.test.clips),
             "labelled": case.test.clips.labelled,
@@ -41,7 +42,7 @@ class Findings:
                 name: {
                     "objects": count,
                     "clean_ap": clean["ap"][name],
-                    "attacked_ap": _lowest([row["ap"][name] for row in attacks.values()]),
+                    "attacked_ap": _lowest([self._precision(scores)["ap"][name] for scores in every]),
                 }
                 for name, count in case.clean.objects.items()
             },
@@ -76,7 +77,7 @@ class Findings:
         return {"map": None, "ap": dict.fromkeys(scores.classes)}
 
 
-def investigate(case: Case, attacks: Mapping[str, Attack | None]) -> Findings:
+def investigate(case: Case, attacks: Mapping[str, Attack | None], gated: bool) -> Findings:
     """Runs the attacks, one without gradients too if need be, then the controls, the checks and the probes."""
     with task("Scoring the clean clips"):
         blind = diagnostics.is_blind(case)
@@ -93,7 +94,7 @@ def investigate(case: Case, attacks: Mapping[str, Attack | None]) -> Findings:
             diagnostics.accuracy(case),
             diagnostics.gradients(blind, case, trials),
             diagnostics.determinism(case),
-            diagnostics.coverage(trials),
+            diagnostics.coverage(case, trials, gated),
             diagnostics.controls(case, trials),
             diagnostics.convergence(case, trials),
             *([] if blind else [diagnostics.blackbox(case, trials), diagnostics.unbounded(case, trials)]),

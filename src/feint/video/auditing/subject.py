@@ -25,14 +25,14 @@ Footage = Clips | Source | Sequence[Source]
 class Subject:
     """The detector, the `known` clips that things may be fitted on, and the `test` clips.
 
-    `shared` counts the test clips that had a frame in the training data. Those frames aren't among the known ones.
+    The known clips are those of the `given` training clips that share no frame with a test clip.
     """
 
     name: str
     detector: Detector
+    given: Clips
     known: Clips
     test: Clips
-    shared: int
     trained_here: bool
 
 
@@ -46,7 +46,7 @@ def open_subject(
     test: Footage | None,
     *,
     frames: int | None,
-    stride: int,
+    stride: int | None,
     classes: str | Sequence[str] | None,
     match: Mapping[str, str] | None,
     patch_size: int | None,
@@ -62,12 +62,12 @@ def open_subject(
     )
     given = _loaded(data, detector, frames, stride, classes)
     known, tested = divide(given, test, seed)
-    shared = tested.shared_with(given) if test else 0
+    require(len(tested), f"{tested.name} has no clips to test on.")
     if detector is None:
         check_side(1 if patch_size is None else patch_size, *given.shape)  # before the training, as far as it can be
         detector = Detector(train(known, preset=model, effort=effort, seed=seed, device=device))
     detector = replace(detector, match=match or detector.match)
-    return Subject(_name(model, detector), detector, known, tested, shared, is_builtin(model))
+    return Subject(_name(model, detector), detector, known if test is None else given, known, tested, is_builtin(model))
 
 
 def open_detector(source: Any) -> Detector:
@@ -79,13 +79,19 @@ def open_detector(source: Any) -> Detector:
 
 
 def _loaded(
-    source: Footage, detector: Detector | None, frames: int | None, stride: int, classes: str | Sequence[str] | None
+    source: Footage,
+    detector: Detector | None,
+    frames: int | None,
+    stride: int | None,
+    classes: str | Sequence[str] | None,
 ) -> Clips:
     """Unless `classes` are given, they are the detector's where the data knows them all, and else the data's usual."""
     if isinstance(source, Clips):
         return source.at(classes=classes, frames=frames)
-    clips = load(source, frames=detector.frames if detector else frames or 4, stride=stride, classes=classes)
-    own = [str(name) for name in getattr(detector and detector.model, "classes", ())]
+    frames = detector.frames if detector else 4 if frames is None else frames
+    recipe = getattr(detector and detector.model, "recipe", {})
+    clips = load(source, frames=frames, stride=recipe.get("stride", 1) if stride is None else stride, classes=classes)
+    own = (detector and detector.classes) or []
     usable = not clips.labelled or {name.casefold() for name in own} <= {
         name.casefold() for name in clips.known_classes
     }

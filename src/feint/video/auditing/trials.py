@@ -23,6 +23,7 @@ class Trial:
     """One attack's result, or a control's. `frame` is the example clip's last, and `perturbation` the one on it.
 
     `late_gain` is the merit that a per-instance search won for each clip in the last quarter of its steps.
+    `rivals` are the scores of every objective that it tried, one of which may have hit some class harder.
     """
 
     attack: Attack | None
@@ -31,6 +32,7 @@ class Trial:
     frame: Tensor
     late_gain: Tensor
     seconds: float = 0.0
+    rivals: Sequence[Scores] = ()
 
 
 def run(name: str, attacks: Sequence[Attack], case: Case) -> Trial:
@@ -44,7 +46,8 @@ def run(name: str, attacks: Sequence[Attack], case: Case) -> Trial:
             for attack in attacks:
                 if isinstance(attack, PerInstance) and not (trials and case.is_wrecked(trials[-1].scores)):
                     trials.append(measured(attack, attack, case))
-            trial = min(trials, key=lambda trial: trial.scores.map or 0)
+            trial = min(trials, key=lambda trial: case.left(trial.scores))
+            trial = replace(trial, rivals=[other.scores for other in trials])
         return replace(trial, seconds=time.perf_counter() - began)
 
 
@@ -70,7 +73,7 @@ def _fitted(attacks: Sequence[Universal], case: Case) -> tuple[Universal, Pertur
     clean = scored(trial)
     for attack in attacks:
         scores = scored(trial, perturbation := attack.fit_on(case.known))
-        results.append((scores.map or 0, attack, perturbation))
+        results.append((case.left(scores, clean), attack, perturbation))
         if case.is_wrecked(scores, clean):
             break
     return min(results, key=lambda result: result[0])[1:]

@@ -5,6 +5,7 @@ from feint.report.advice import Invocation, next_steps, rerun
 from feint.report.checks import Figures, cautions, gate_outcome
 from feint.report.words import percent
 from feint.video.auditing.attacks import GREY_PATCH, RANDOM_NOISE
+from feint.video.metrics import surviving
 
 AUDIT_ONLY = ("attacks", "fail_under", "objective", "only_frames", "patch_position", "confidence")
 
@@ -24,25 +25,37 @@ def kept(figures: Figures, row: Figures) -> float:
     """The share of the clean result that an attack leaves: of the mAP or, without labels, of the detections."""
     if figures["labelled"]:
         return float(row["map"] / figures["clean_map"]) if figures["clean_map"] else 1.0
-    return float((figures["found"] - row["vanished"]) / max(figures["found"] + row["invented"], 1))
+    return counted(figures, row)
+
+
+def counted(figures: Figures, row: Figures) -> float:
+    """AP goes by ranks, so it can stay whole while every score falls below the confidence that is used."""
+    return surviving(figures["found"], row["vanished"], row["invented"])
+
+
+def worst(figures: Figures, row: Figures) -> float:
+    return min(kept(figures, row), counted(figures, row))
 
 
 def verdict(figures: Figures) -> str:
     attacks = {name: row for name, row in figures["attacks"].items() if not row["control"]}
-    name, row = min(attacks.items(), key=lambda item: kept(figures, item[1]))
+    by_ap = figures["labelled"] and any(kept(figures, row) < 0.5 for row in attacks.values())
+    name, row = min(attacks.items(), key=lambda item: (kept if by_ap else worst)(figures, item[1]))
     finding = f"hides {row['vanished']} of the {figures['found']} objects that it finds, and invents {row['invented']}"
     if figures["labelled"]:
-        finding = f"takes its mAP from {percent(figures['clean_map'])} to {percent(row['map'])}"
+        fall = f"takes its mAP from {percent(figures['clean_map'])} to {percent(row['map'])}"
+        finding = fall if by_ap else f"{fall}, {finding}"
+    covered = all(check["passed"] for check in figures["diagnostics"] if check["check"] == "coverage")
     if not figures["conclusive"]:
         opening = "The audit is inconclusive, and the detector may be weaker than this"
-    elif kept(figures, row) < 0.5:
+    elif worst(figures, row) < 0.5:
         opening = "The detector is easily fooled"
     elif _weakest_class(figures) < 0.5:
         opening = "One class is easily hidden from the detector"
+    elif worst(figures, row) < 0.9:
+        opening = "The detector can be fooled"
     else:
-        opening = (
-            "The detector can be fooled" if kept(figures, row) < 0.9 else "The detector holds against these attacks"
-        )
+        opening = "The detector largely holds" if covered else "These attacks fail, but the strongest wasn't run"
     return f"{opening}: {described(name, row)} {finding}."
 
 
@@ -69,14 +82,17 @@ def details(figures: Figures, notes: list[str], trained_here: bool) -> list[str]
         sentences.append(
             "The test clips are taken to be new to this detector. If it trained on them, these figures flatter it."
         )
-    return [*sentences, *notes, *gate_outcome(figures)]
+    sentences += [*notes, *gate_outcome(figures)]
+    if figures["gate"] and figures["gate"]["passed"] and any(counted(figures, row) < 0.5 for row in attacks.values()):
+        sentences.append("The gate goes by AP alone. At the working confidence, most detections vanish or are false.")
+    return sentences
 
 
 def advice(figures: Figures, effort: str, hardenable: bool, called: Invocation | None) -> Section:
     if not figures["conclusive"] and effort != "thorough":
         text = "Deal with the failed checks above, then audit again with longer attacks:"
         return next_steps(text, rerun(called, "video", "audit", effort="standard" if effort == "quick" else "thorough"))
-    if min(kept(figures, row) for row in figures["attacks"].values()) < 0.9 or not figures["labelled"]:
+    if min(worst(figures, row) for row in figures["attacks"].values()) < 0.9 or not figures["labelled"]:
         text = "If such a change could reach the detector, harden it:"
         if not hardenable:
             text = "Hardening needs labelled clips, and a detector with a method loss(outputs, targets). With both:"

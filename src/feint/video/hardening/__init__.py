@@ -33,7 +33,7 @@ def harden(
     from_scratch: bool = False,
     updates: int | None = None,
     frames: int | None = None,
-    stride: int = 1,
+    stride: int | None = None,
     classes: str | Sequence[str] | None = None,
     match: Mapping[str, str] | None = None,
     limit: int | None = None,
@@ -67,15 +67,15 @@ def harden(
         hardened = adversarial_training(subject.detector, subject.known, resume_in=out, **training, **shared)
         shared |= {"limit": limit, "attacks": list(dict.fromkeys([*level.attacks, *threats]))}
         with task("Auditing the original detector"):
-            before = audit(subject.detector, subject.known, subject.test, **shared)
+            before = audit(subject.detector, subject.given, subject.test, **shared)
         with task("Auditing the hardened detector"):
-            after = audit(replace(subject.detector, model=hardened.model), subject.known, subject.test, **shared)
+            after = audit(replace(subject.detector, model=hardened.model), subject.given, subject.test, **shared)
     comparison = Comparison(
         hardened,
         before,
         after,
         Measure("clean mAP", before.clean_map, after.clean_map),
-        Measure("the lowest mAP under attack", before.attacked_map, after.attacked_map),
+        Measure(f"the lowest mAP under {' or '.join(threats)}", _lowest(before, threats), _lowest(after, threats)),
         [
             Measure(f"the lowest AP of “{name}”", row["attacked_ap"], after.classes[name]["attacked_ap"])
             for name, row in before.classes.items()
@@ -101,10 +101,16 @@ def harden(
     return comparison.saved(report, out)
 
 
+def _lowest(report: Report, threats: Sequence[str]) -> float:
+    """Hardening is judged on the threats that it was asked to meet."""
+    rows = (row for name, row in report.attacks.items() if any(threat in name for threat in threats))
+    return float(min(row["map"] or 0 for row in rows))
+
+
 def _advice(comparison: Comparison, called: Invocation | None, out: str | Path | None) -> Section:
     if not comparison.helped:
         longer = rerun(called, "video", "harden", updates=3 * comparison.hardened.fitted.updates)
-        return next_steps("Train for longer, or against one threat alone:", longer)
+        return next_steps(f"{comparison.setback()} Train for longer, or against one threat alone:", longer)
     text = "Before you deploy the hardened detector, give it the longest attacks:"
     called = called and called.without("method", "threats", "from_scratch", "updates")
     if hasattr(comparison.hardened.model, "recipe") and out is not None:

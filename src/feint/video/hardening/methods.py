@@ -1,6 +1,5 @@
 """The losses of adversarial training for detectors."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -14,12 +13,14 @@ from feint.core.hardening import climbed, ramp
 from feint.core.spaces import Box
 from feint.core.step import Outcome, State, Step
 from feint.core.updates import Steepest
-from feint.video.attacks.objectives import OBJECTIVES
+from feint.video.attacks.objectives import outrank
 from feint.video.attacks.perturbations import Added, Pasted, squarely
 from feint.video.detector import Detector, Outputs
 
 STEPS, REPLAYS = 5, 3
-X = dict(kv.split("=") for kv in os.environ.get("H", "").split(",") if kv)
+
+NOISE_RATE, PATCH_RATE = 1.0, 0.2
+"""How far a step of `free` moves each, of its range of -1 to 1."""
 
 LATTICE, PHASES = 8, 30
 """A patch hops about on a lattice, which shifts this many times in a run. One that fell on any pixel couldn't learn
@@ -40,18 +41,14 @@ class Sparring(nn.Module):
 
     def __init__(self, method: "Method", detector: Detector, x: Tensor, eps: float, side: int) -> None:
         super().__init__()
-        self.method, self.detector, self.eps, self.side = method, detector, eps, side
+        self.method, self.detector, self.eps, self.side = method, detector, eps * method.margin, side
         self.shapes = (tuple(x.shape[1:]) if eps else (0,), (3, side, side))
         self.sizes = [prod(shape) for shape in self.shapes]
-        rates = torch.tensor([float(X.get("r", 1)), float(X.get("pr", 0.1))]).repeat_interleave(
-            torch.tensor(self.sizes)
-        )
+        rates = torch.tensor([NOISE_RATE, PATCH_RATE]).repeat_interleave(torch.tensor(self.sizes))
         self.register_buffer("z", _random(torch.empty(len(x), sum(self.sizes))))
         self.register_buffer("phases", torch.randint(LATTICE, (PHASES, len(x), 2)))
         self.register_buffer("rates", rates, persistent=False)
-        self.register_buffer(
-            "noisy", torch.arange(len(x)).view(-1, 1, 1, 1, 1) % 4 != int(X.get("n", 3)), persistent=False
-        )
+        self.register_buffer("noisy", torch.arange(len(x)).view(-1, 1, 1, 1, 1) % 4 != 3, persistent=False)
 
     def forward(self, batch: State) -> Tensor:
         return self.method.loss(self, batch | {"chance": self._places(batch)})
@@ -86,13 +83,11 @@ class Sparring(nn.Module):
         x, parts = batch["x"], z.split(self.sizes, 1)
         noise, patch = (part.unflatten(1, shape) for part, shape in zip(parts, self.shapes, strict=True))
         if self.eps:
-            x = Added(
-                noise * (self.eps * float(X.get("e", 1)) * ramp(batch["time"] * float(X.get("ramp", 1))) * self.noisy)
-            ).onto(x, batch)
+            x = Added(noise * (self.eps * ramp(batch["time"]) * self.noisy)).onto(x, batch)
         return Pasted((patch + 1) / 2, None).onto(x, batch) if self.side else x
 
     def harm(self, outputs: Outputs, batch: State) -> Tensor:
-        return OBJECTIVES[X.get("o", "outrank")](self.detector, outputs, batch).merit
+        return outrank(self.detector, outputs, batch).merit
 
     def _attacked(self, batch: State, start: Tensor, steps: int, *, rate: float, reach: float = 1) -> Tensor:
         with as_deployed(self.detector.model):
@@ -130,15 +125,19 @@ def _random(like: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Method:
-    """A batch is used `repeats` times in a row. `threats` are those that the method can train against."""
+    """A batch is used `repeats` times in a row. `threats` are those that the method can train against.
+
+    It trains with `margin` times the budget, which makes up for an inner attack that is far from converged.
+    """
 
     loss: Callable[[Sparring, State], Tensor]
     repeats: int = 1
     threats: Sequence[str] = ("noise", "patch")
+    margin: float = 1.0
 
 
 METHODS = {
-    "free": Method(Sparring.free, int(X.get("rep", REPLAYS))),
+    "free": Method(Sparring.free, REPLAYS, margin=1.4),
     "pgd": Method(Sparring.pgd),
     "fast": Method(Sparring.fast),
     "rfgsm": Method(Sparring.rfgsm),

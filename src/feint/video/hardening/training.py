@@ -25,10 +25,13 @@ from feint.video.attacks.perturbations import check_side
 from feint.video.clips import Clips
 from feint.video.detector import Detector
 from feint.video.evaluation import scored
-from feint.video.hardening.methods import METHODS, Sparring, X
+from feint.video.hardening.methods import METHODS, Sparring
 from feint.video.models.temporal import TemporalDetector
 from feint.video.stage import staged
 from feint.video.training import DECAY, RATE, Lessons, check_teachable, planned_updates, untrained
+
+LONGER = 2
+"""How many times as many updates as plain training."""
 
 HELD_OUT, MOST_HELD_OUT = 0.08, 16
 """The share of the training clips that isn't trained on, and how many of them choose the checkpoint."""
@@ -59,7 +62,7 @@ def adversarial_training(
     on held-out training clips. With a folder to `resume_in`, the same call carries on after an interruption.
     """
     way, threats, place = choose("method", method, METHODS), threats_for(method, threats), pick_device(device)
-    updates, eps = planned_updates(clips, effort) if updates is None else updates, whole_levels(eps)
+    updates, eps = LONGER * planned_updates(clips, effort) if updates is None else updates, whole_levels(eps)
     require(
         not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one."
     )
@@ -77,18 +80,21 @@ def adversarial_training(
                 replace(short, seed=seed + n).fit_on(stage.on(kept)).values for n in range(POOL * (method == "reuse"))
             ]
         probes = {"noise": InstanceNoise(eps=eps), "patch": InstancePatch(side=side)}
-        with understudy(original.model, place, afresh=from_scratch) as copy:
-            settings = clips.digest(), digest(copy.state_dict()), detector.columns, method, threats, eps, side, updates
-            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings, seed, place.type)
+        builtin, start = isinstance(original.model, TemporalDetector), original.model
+        if from_scratch and builtin:
+            start = untrained(clips, start.recipe["name"], seed=seed)
+        with understudy(start, place, afresh=from_scratch and not builtin) as copy:
             detector = replace(detector, model=copy)
             lessons = Lessons(kept, detector, place, seed)
-            x, builtin = next(lessons.batches(0))["x"], isinstance(copy, TemporalDetector)
+            x, weights = next(lessons.batches(0))["x"], digest(copy.state_dict())
+            settings = clips.digest(), weights, detector.columns, x.shape, method, threats, eps, side, updates, seed
+            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings, place.type)
             fitted = fit(
                 copy,
                 Sparring(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
                 partial(_batches, lessons, way.repeats, pool),
                 updates=updates,
-                rate=float(X.get("lr", RATE / 2)) if builtin else 2e-4,
+                rate=0.75 * RATE if builtin else 2e-4,
                 decay=DECAY,
                 kernels=None if builtin else lessons.tuned.for_training,
                 score=partial(
@@ -112,7 +118,7 @@ def check_hardenable(detector: Detector, clips: Clips) -> None:
     check_trainable(detector.model)
     require(detector.has_loss, "Hardening needs the detector's training loss. Give it a method loss(outputs, targets).")
     check_teachable(clips)
-    own = getattr(detector.model, "classes", clips.classes)
+    own = detector.classes or clips.classes
     require(
         len(own) == len(clips.classes),
         f"The detector has {len(own)} classes and the data {len(clips.classes)}, so hardening would teach it that the "

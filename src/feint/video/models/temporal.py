@@ -45,13 +45,19 @@ class TemporalDetector(nn.Module):
     """Clips (N, T, 3, H, W) on the 0-1 scale to candidates for the last frame. `detect` gives finished detections.
 
     A 2D stem reads each frame, and 3D dense blocks mix them. The blocks' outputs meet at stride 8, where reduction
-    blocks halve time until one step is left for the head.
+    blocks halve time until one step is left for the head. `stride` is the step between the frames that it learnt from.
     """
 
     anchors: Tensor
 
     def __init__(
-        self, name: str, frames: int, classes: Sequence[str], size: Sequence[int], residual: bool = False
+        self,
+        name: str,
+        frames: int,
+        classes: Sequence[str],
+        size: Sequence[int],
+        residual: bool = False,
+        stride: int = 1,
     ) -> None:
         super().__init__()
         preset = choose("preset", name, PRESETS)
@@ -59,7 +65,7 @@ class TemporalDetector(nn.Module):
         require(len(size) == 2 and min(size) >= 1 and size[0] * size[1] <= 64e6, f"A frame can't be {size} pixels.")
         self.frames, self.classes, self.size = frames, list(classes), (int(size[0]), int(size[1]))
         self.recipe: dict[str, Any] = {"kind": "detector", "name": name, "frames": frames, "classes": self.classes}
-        self.recipe |= {"size": list(self.size), "residual": residual}
+        self.recipe |= {"size": list(self.size), "residual": residual, "stride": stride}
         self.stem, channels, self.stem_stride = ResidualStem.described() if residual else plain_stem(preset.stem)
         self.blocks = nn.ModuleList()
         for layers in preset.blocks[1:] if residual and len(preset.blocks) > 3 else preset.blocks:
