@@ -21,11 +21,11 @@ def test_info(run):
 
 
 def test_train_then_audit(run):
-    status, out, _ = run("video train data --frames 3 --size 64x48 --updates 3 --out d.safetensors")
+    status, out, _ = run("video train data --frames 3 --stride 2 --size 64x48 --updates 3 --out d.safetensors")
     assert status == 0 and "mAP" in out
     status, _, _ = run("video audit data --model d.safetensors --effort quick --attacks instance-patch --out out")
     settings = json.loads(Path("out/report.json").read_text())["settings"]
-    assert status == 0 and (settings["frames"], settings["size"]) == (3, [64, 48])
+    assert status == 0 and (settings["frames"], settings["stride"], settings["size"]) == (3, 2, [64, 48])
     assert "holds a 'detector'" in run("series audit waves.npz --model d.safetensors")[2]
 
 

@@ -34,7 +34,7 @@ def test_the_tuned_path_agrees_with_the_plain_one(name, half):
     with frozen(model):
         kernels = Kernels(half, find_folds(model, X))
         output, fast_slope = run(lambda x: kernels.run(model, x))
-        assert tune(model, X, half=half).forward is not model
+        assert type(tune(model, X, half=half).kernels) is Kernels
     torch.testing.assert_close(output, expected, rtol=0, atol=0.05 if half else 1e-4)
     assert cosine_similarity(slope, fast_slope).min() > (0.98 if half else 0.9999)
 

@@ -73,6 +73,55 @@ def test_a_hidden_gradient_is_not_robustness(hide, known, unseen):
     assert "gradients" in failed(report) and "query-noise" in report.attacks and not report.gate["passed"]
 
 
+def test_one_class_with_a_hidden_gradient_is_not_robust_either(tmp_path):
+    coco = json.loads((path := squares.footage(tmp_path)).read_text())
+    coco["categories"].append({"id": 8, "name": "twin"})
+    coco["annotations"] += [{**box, "category_id": 8, "id": -1 - box["id"]} for box in coco["annotations"]]
+    path.write_text(json.dumps(coco))
+    model = wrapped(lambda forward, x: (forward(x)[0], torch.cat([forward(x)[1], forward(x.detach())[1]], 2)))
+    model.classes = {0: "square", 1: "twin"}
+    report = video.audit(model, path, attacks="instance-noise", eps=3 / 255, fail_under=0.5, **QUICK)
+    assert "gradients" in failed(report) and not report.gate["passed"]
+
+
+def test_a_gate_always_gets_noise_for_each_clip(known, unseen):
+    settings = {"eps": 7 / 255, "fail_under": 0.9, **QUICK}
+    assert not video.audit(squares.Brightness(), known, unseen, attacks="patch", patch_size=1, **settings).gate[
+        "passed"
+    ]
+    mild = video.audit(squares.Brightness(), known, unseen, attacks="instance-noise", objective="vanish", **settings)
+    assert "coverage" in failed(mild) and not mild.conclusive
+
+
+def test_objects_that_vanish_count_though_ap_is_whole(known, unseen):
+    model = squares.Brightness(gain=1.0, middle=126.0)
+    report = video.audit(model, known, unseen, attacks="instance-noise", eps=3 / 255, objective="vanish", **QUICK)
+    assert report.attacked_map == 1 and "easily fooled" in report.verdict and "hides 8 of the 8" in report.verdict
+
+
+def test_clips_without_objects_are_attacked_too(tmp_path):
+    coco = json.loads((path := squares.footage(tmp_path, videos=1, length=2)).read_text())
+    path.write_text(json.dumps(coco | {"annotations": []}))
+    model, clips = squares.Brightness(), video.load(path, frames=2)
+    clean, attacked = (video.evaluate(model, clips, a) for a in (None, video.InstanceNoise(objective="outrank")))
+    assert attacked.invented(clean) == 22
+
+
+@pytest.mark.parametrize("kind", [torch.float64, torch.bfloat16])
+def test_other_weights_and_minus_infinity(kind, unseen):
+    model = wrapped(lambda forward, x: (forward(x)[0], forward(x)[1].where(forward(x)[1] > -7, -torch.inf))).to(kind)
+    assert video.evaluate(model, unseen).map == 1
+    assert video.evaluate(model, unseen, video.InstanceNoise(eps=12 / 255, objective="untargeted", steps=9)).map < 0.5
+
+
+@pytest.mark.parametrize(("name", "value"), [("size", "small"), ("frames", []), ("postprocess", lambda outputs: [1])])
+def test_an_attribute_that_means_something_else(name, value, unseen):
+    model = squares.Brightness()
+    setattr(model, name, value)
+    with pytest.raises(FeintError, match=name):
+        video.evaluate(model, unseen)
+
+
 def test_a_misleading_gradient_is_caught(known, unseen):
     model = wrapped(lambda forward, x: forward(2 * x.detach() - x))
     report = video.audit(model, known, unseen, attacks="instance-noise", eps=20 / 255, **QUICK)

@@ -69,6 +69,14 @@ def test_interrupted_hardening_resumes(device, known, tmp_path, monkeypatch):
     )
 
 
+def test_starting_afresh_spares_frozen_layers(known):
+    model = squares.Learner()
+    model.layers[0].requires_grad_(False)
+    fresh = video.adversarial_training(model, known, from_scratch=True, updates=1, quiet=True).model
+    assert torch.equal(fresh.layers[0].weight, model.layers[0].weight)
+    assert (fresh.layers[3].weight - model.layers[3].weight).abs().max() > 0.01
+
+
 def test_a_users_detector_is_hardened_and_loads_back(known, unseen, tmp_path):
     report = video.harden(squares.Learner(), known, unseen, updates=6, effort="quick", out=tmp_path, quiet=True)
     again = squares.Learner()

@@ -5,12 +5,13 @@ from feint.core.engine.devices import device_of, on_device, pick_device, rows_to
 from feint.core.engine.frozen import as_deployed, frozen, repeatable, set_training
 from feint.core.engine.graphs import Replay
 from feint.core.engine.kernels import Kernels, Untouched, has_bfloat16
-from feint.core.engine.tuning import Tuned, survives_backward, tune
+from feint.core.engine.tuning import Tuned, Tuner, survives_backward, tune
 
 __all__ = [
     "Kernels",
     "Replay",
     "Tuned",
+    "Tuner",
     "Untouched",
     "as_deployed",
     "batched",

@@ -1,12 +1,13 @@
 """Chooses the fastest way to run a function that still agrees with running it plainly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from feint.core.engine.folding import find_folds
+from feint.core.engine.folding import Folds, find_folds
 from feint.core.engine.kernels import Kernels, Untouched, has_bfloat16
 from feint.core.errors import FeintError
 from feint.core.norms import dot, size, unit
@@ -57,26 +58,45 @@ class Tuned:
         return max(1, memory // self.footprint)
 
 
-def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False) -> Tuned:
+class Tuner:
     """Tries each fast path on the first few of `x`, and takes the first whose outputs and gradients hold up."""
-    x = x[: max(1, min(8, (1 << 14) // x[0].numel()))]
-    output, slope, footprint = _measure(forward, x)
-    scale = float(output.abs().nan_to_num(0, 0, 0).max())
-    if not plain:
-        folds = find_folds(forward, x)
-        paths = [Kernels(False, folds), Kernels()] if folds.norms else [Kernels()]
-        if half and footprint > HALF_PAYS and has_bfloat16(x.device):
-            paths.insert(0, Kernels(True, folds))
-        for kernels in paths:
-            try:
-                fast_output, fast_slope, _ = _measure(Tuned(forward, 0, 0, kernels), x)
-            except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
-                continue
-            error = float((fast_output - output).abs().max())
-            agreement = float(torch.where(size(slope, "linf") > 0, dot(unit(slope), unit(fast_slope)), 1).mean())
-            if error <= scale * (0.03 if kernels.half else 1e-4) and agreement >= (0.97 if kernels.half else 0.999):
-                return Tuned(forward, max(error, 1e-6 * scale), footprint, kernels)
-    return Tuned(forward, 1e-6 * scale, footprint)
+
+    def __init__(self, forward: Forward, x: Tensor) -> None:
+        self.forward, self.x = forward, x[: max(1, min(8, (1 << 14) // x[0].numel()))]
+        self.output, self.slope, self.footprint = _measure(forward, self.x)
+        self.scale = float(self.output.abs().nan_to_num(0, 0, 0).max())
+        self.plain = Tuned(forward, 1e-6 * self.scale, self.footprint)
+
+    @cached_property
+    def exact(self) -> Tuned:
+        """The fastest path in float32."""
+        folded = self._tried(Kernels(False, self._folds)) if self._folds.norms else None
+        return folded or self._tried(Kernels()) or self.plain
+
+    @cached_property
+    def fastest(self) -> Tuned:
+        pays = self.footprint > HALF_PAYS and has_bfloat16(self.x.device)
+        return (self._tried(Kernels(True, self._folds)) if pays else None) or self.exact
+
+    @cached_property
+    def _folds(self) -> Folds:
+        return find_folds(self.forward, self.x)
+
+    def _tried(self, kernels: Kernels) -> Tuned | None:
+        try:
+            output, slope, _ = _measure(replace(self.plain, kernels=kernels), self.x)
+        except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
+            return None
+        error = float((output - self.output).abs().max())
+        agreement = float(torch.where(size(self.slope, "linf") > 0, dot(unit(self.slope), unit(slope)), 1).mean())
+        tolerance, least = (0.03, 0.97) if kernels.half else (1e-4, 0.999)
+        holds = error <= tolerance * self.scale and agreement >= least
+        return replace(self.plain, error=max(error, self.plain.error), kernels=kernels) if holds else None
+
+
+def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False) -> Tuned:
+    tuner = Tuner(forward, x)
+    return tuner.plain if plain else tuner.fastest if half else tuner.exact
 
 
 def survives_backward(forward: Forward, x: Tensor) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import batched, in_batches, tune
+from feint.core.engine import Tuner, batched, in_batches, tune
 from feint.core.errors import require
 from feint.core.norms import each, size
 from feint.core.progress import part_of, task
@@ -47,7 +47,8 @@ class Run:
         self.attacks, self.lead, self.guides, self.x, self.y, self.trace = attacks, attacks[0], guides, x, y, trace
         self.budgets = [attack.budget(x) for attack in attacks]
         self.model = model.checked(x, y)
-        self.exact = tune(self.model.logits, x.float(), half=False, plain=not self.lead.tuned)
+        self.tuner = Tuner(self.model.logits, x.float())
+        self.exact = self.tuner.exact if self.lead.tuned else self.tuner.plain
         self.scoring = self.lead.batch_size or self.exact.batch_size(x.device)
         self.clean = in_batches(self.model.verified, x, self.scoring)
         self.aim = y if self.lead.target is None else _target(self.lead.target, y, self.clean.shape[1])
@@ -93,7 +94,7 @@ class Run:
 
     def _job(self, half: bool) -> Job:
         x, plain, targeted = self.x.float(), not self.lead.tuned, self.lead.target is not None
-        model = tune(self.model.logits, x) if half else self.exact
+        model = self.tuner.fastest if half else self.exact
         guides = [tune(guide.excess, x, half=half, plain=plain) for guide in self.guides]
         return Job(self.model, model, self.exact, guides, self.budgets[0], targeted, self.lead.seed, self.trace)
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from feint.core.errors import FeintError, require
 from feint.core.extras import optional
+from feint.core.progress import task
 from feint.video.boxes import corners, scaled
 from feint.video.detector import CONFIDENCE, Detections
 
@@ -71,7 +72,7 @@ class HubDetector(nn.Module):
 
 def load_hub(name: str) -> HubDetector:
     transformers = optional("transformers", "hub", f"--model hf:{name}")
-    with _fetching(f"--model hf:{name}"):
+    with _fetching(f"--model hf:{name}"), _hushed(transformers.logging), task(f"Loading {name}"):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         renames = _without_timm(config, transformers)
         network, loaded = transformers.AutoModelForObjectDetection.from_pretrained(
@@ -99,6 +100,20 @@ def _fetching(option: str) -> Iterator[None]:
         raise FeintError(
             f"{option} can't be loaded. Check the name, or give a folder that holds it. ({cause})"
         ) from error
+
+
+@contextmanager
+def _hushed(logging: Any) -> Iterator[None]:
+    """Their report on the weights would alarm for nothing: missing ones are checked here."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def _without_timm(config: Any, transformers: Any) -> dict[str, str] | None:
