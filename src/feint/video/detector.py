@@ -74,7 +74,9 @@ class Detector:
     @property
     def frames(self) -> int:
         frames = getattr(self.model, "frames", 1)
-        require(isinstance(frames, Integral) and frames >= 1, _misuse("frames", "how many frames it reads", frames))
+        require(
+            isinstance(frames, Integral) and int(frames) >= 1, _misuse("frames", "how many frames it reads", frames)
+        )
         return int(frames)
 
     @property

@@ -19,6 +19,11 @@ def default_side(width: int, height: int) -> int:
     return max(1, min(math.isqrt(width * height // 100), width, height))
 
 
+def check_position(position: tuple[float, float]) -> None:
+    fits = len(position) == 2 and all(0 <= share <= 1 for share in position)
+    require(fits, f"--patch-position is two shares from 0 to 1, across and down, not {position}.")
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Patchy(Attack):
     """`side` is in pixels, and `position` as for `Pasted`."""
@@ -28,8 +33,8 @@ class Patchy(Attack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        fits = self.position is None or (len(self.position) == 2 and all(0 <= share <= 1 for share in self.position))
-        require(fits, f"--patch-position is two shares from 0 to 1, across and down, not {self.position}.")
+        if self.position is not None:
+            check_position(self.position)
 
     def space(self, x: Tensor) -> Box:
         return Box(x.new_zeros(()), x.new_ones(()))

@@ -1,41 +1,36 @@
 """The audit: one call from a detector and its clips to a report."""
 
-import io
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose, require
 from feint.core.progress import showing
-from feint.core.provenance import provenance
 from feint.core.store import serialise
 from feint.report import Report, check_folder, checks
 from feint.report.advice import Invocation
 from feint.video.attacks.base import Universal
 from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.attacks.objectives import OBJECTIVES
-from feint.video.attacks.patch import ON_THE_ROAD, Patch
-from feint.video.attacks.perturbations import Perturbation, check_side, frame_mask
+from feint.video.attacks.patch import ON_THE_ROAD, check_position
+from feint.video.attacks.perturbations import check_side, frame_mask
 from feint.video.auditing import verdict
 from feint.video.auditing.attacks import Listed, named
 from feint.video.auditing.case import Case, Limits
 from feint.video.auditing.effort import EFFORTS
 from feint.video.auditing.findings import investigate
+from feint.video.auditing.record import ARRAYS, PICTURES, files, recorded
 from feint.video.auditing.sections import sections
 from feint.video.auditing.subject import Footage, is_builtin, open_subject
 from feint.video.metrics import WORKING
-from feint.video.pictures import png
 from feint.video.stage import staged
 
-ARRAYS, MODEL = "perturbations.npz", "model.safetensors"
-SAVED = ("noise", "patch", "moving-patch")
-"""The attacks whose perturbations go into the folder."""
+MODEL = "model.safetensors"
 
 
 def audit(
@@ -71,12 +66,13 @@ def audit(
     """
     began, level, listed = time.perf_counter(), choose("effort", effort, EFFORTS), named(attacks)
     limits = Limits(whole_levels(EPS if eps is None else eps), only_frames, patch_size, patch_position)
-    Patch(position=patch_position, objective=objective or next(iter(OBJECTIVES)))  # checks both
+    check_position(patch_position)
+    choose("objective", objective or "outrank", OBJECTIVES)
     checks.check_gate(fail_under, eps)
     require(limit is None or limit >= 1, f"--limit must be at least 1, not {limit}.")
     require(0.01 <= confidence <= 1, f"--confidence must be from 0.01 to 1, not {confidence}.")
     if out is not None:
-        check_folder(Path(out), [ARRAYS, *(f"{name}.png" for name in SAVED), *([MODEL] if is_builtin(model) else [])])
+        check_folder(Path(out), [ARRAYS, *PICTURES.values(), *([MODEL] if is_builtin(model) else [])])
 
     with seeded(seed), showing(quiet):
         reading: dict[str, Any] = {"frames": frames, "stride": stride, "classes": classes, "match": match}
@@ -98,18 +94,8 @@ def audit(
             findings = investigate(case, plan, gated=fail_under is not None)
 
     by_class = {name: row["attacked_ap"] for name, row in findings.figures["classes"].items()}
-    figures = findings.figures | {
-        "gate": checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP")
-    }
-    settings = {"model": subject.name, "data": subject.known.name, "test": clips.name, "attacks": list(plan)}
-    settings |= {"frames": stage.clips.frames, "stride": clips.stride, "size": stage.clips.shape, "effort": effort}  # type: ignore[dict-item]
-    run = provenance(
-        subject.detector.model,
-        stage.clips.digest(),
-        seed,
-        place,
-        settings | {"limit": limit, "objective": objective, "match": dict(subject.detector.match)},
-    )
+    gate = checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP")
+    figures, run = findings.figures | {"gate": gate}, recorded(case, attacks=list(plan), effort=effort, limit=limit)
     universal = {
         name: trial.perturbation for name, trial in findings.trials.items() if isinstance(trial.attack, Universal)
     }
@@ -119,21 +105,9 @@ def audit(
         verdict.details(figures, list(dict.fromkeys(subject.known.notes + clips.notes)), subject.trained_here),
         [verdict.advice(figures, effort, subject.detector.has_loss and clips.labelled, called), *sections(findings)],
         figures | run | {"seconds": time.perf_counter() - began},
-        _files(universal) | ({MODEL: partial(serialise, subject.detector.model)} if subject.trained_here else {}),
+        files(universal) | ({MODEL: partial(serialise, subject.detector.model)} if subject.trained_here else {}),
         {"model": subject.detector.model, "perturbations": universal},
     )
     if out is not None:
         report.save(out)
     return report
-
-
-def _files(perturbations: Mapping[str, Perturbation]) -> dict[str, Callable[[], bytes]]:
-    saved = {name: perturbations[name] for name in SAVED if name in perturbations}
-
-    def arrays() -> bytes:
-        file = io.BytesIO()
-        values: dict[str, Any] = {name: perturbation.values.numpy() for name, perturbation in saved.items()}
-        np.savez(file, **values)
-        return file.getvalue()
-
-    return {ARRAYS: arrays, **{f"{name}.png": partial(png, perturbation) for name, perturbation in saved.items()}}

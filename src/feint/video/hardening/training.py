@@ -27,7 +27,7 @@ from feint.video.detector import Detector
 from feint.video.evaluation import scored
 from feint.video.hardening.methods import METHODS, Sparring
 from feint.video.models.temporal import TemporalDetector
-from feint.video.stage import staged
+from feint.video.stage import Stage, staged
 from feint.video.training import DECAY, RATE, Lessons, check_teachable, planned_updates, untrained
 
 LONGER = 2
@@ -75,11 +75,8 @@ def adversarial_training(
             side = default_side(*clips.shape) if patch_size is None else patch_size
             check_side(side, *clips.shape)
             kept, held = clips.held_out(HELD_OUT, generator)
-            short = Patch(side=side, position=None, steps=max(1, updates // 20))
-            pool = [
-                replace(short, seed=seed + n).fit_on(stage.on(kept)).values for n in range(POOL * (method == "reuse"))
-            ]
-        probes = {"noise": InstanceNoise(eps=eps), "patch": InstancePatch(side=side)}
+            pool = _pool(stage.on(kept), side, updates, seed) if method == "reuse" else []
+        probes = [InstanceNoise(eps=eps) if threat == "noise" else InstancePatch(side=side) for threat in threats]
         builtin, start = isinstance(original.model, TemporalDetector), original.model
         if from_scratch and builtin:
             start = untrained(clips, start.recipe["name"], seed=seed)
@@ -97,9 +94,7 @@ def adversarial_training(
                 rate=0.75 * RATE if builtin else 2e-4,
                 decay=DECAY,
                 kernels=None if builtin else lessons.tuned.for_training,
-                score=partial(
-                    _robust_map, detector, held.sample(MOST_HELD_OUT, generator), [probes[t] for t in threats]
-                ),
+                score=partial(_robust_map, detector, held.sample(MOST_HELD_OUT, generator), probes),
                 checkpoint=checkpoint,
                 description=f"Hardening with {method}",
             )
@@ -124,6 +119,11 @@ def check_hardenable(detector: Detector, clips: Clips) -> None:
         f"The detector has {len(own)} classes and the data {len(clips.classes)}, so hardening would teach it that the "
         "others don't exist. Name them all with --classes.",
     )
+
+
+def _pool(stage: Stage, side: int, updates: int, seed: int) -> list[Tensor]:
+    attack = Patch(side=side, position=None, steps=max(1, updates // 20))
+    return [replace(attack, seed=seed + number).fit_on(stage).values for number in range(POOL)]
 
 
 def _batches(lessons: Lessons, repeats: int, pool: list[Tensor], start: int) -> Iterator[State]:

@@ -86,4 +86,4 @@ def loss(found: Candidates, targets: State) -> Tensor:
     spared = (covered(found.boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5) & (aim == 0)
     entropy = F.binary_cross_entropy_with_logits(found.objectness, aim, reduction="none")
     focal = (entropy * (found.objectness.sigmoid() - aim).square() * ~spared).sum(1)
-    return positive.add(focal, alpha=2) / (4 * POSITIVES)
+    return torch.add(positive, focal, alpha=2) / (4 * POSITIVES)
