@@ -129,3 +129,11 @@ def test_mistakes_are_named(saved):
     ]:
         with pytest.raises(FeintError, match=message):
             check(*arguments, **settings)
+
+
+def test_a_saved_model_remembers_that_series_have_several_labels(tmp_path):
+    x, y = toys.waves()
+    data = series.Split(x, torch.stack([y, torch.ones_like(y)], 1), ["a", "b"])
+    series.train("s4", data, updates=80, out=tmp_path / "m.safetensors", quiet=True)
+    monitor = series.fit_monitor("outlier", data)
+    assert [one.predicted for one in check(x[:2], monitor, tmp_path / "m.safetensors").series] == [("b",), ("a", "b")]

@@ -193,6 +193,7 @@ def _decide(classifier: Classifier, x: Tensor, several: bool, device: torch.devi
     with frozen(classifier.model), torch.no_grad():
         bare = replace(classifier, thresholds=None, output="logits").checked(sample, y)
         outputs = replace(bare, multilabel=True).logits(sample).shape[1]
+        several = several or getattr(classifier.model, "recipe", {}).get("multilabel", False)
         if several or classifier.multilabel or (classifier.thresholds is not None and outputs > 1):
             y = y.expand(1, outputs)
         classifier = classifier.checked(sample, y)

@@ -58,7 +58,9 @@ def train(
 
 
 def untrained(model: str, data: Split, **sizes: int) -> Network:
-    network = build_model(model, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes)
+    network = build_model(
+        model, data.multilabel, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes
+    )
     network.standardise.fit(data.x)
     return network
 

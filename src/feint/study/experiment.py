@@ -23,6 +23,7 @@ class Metric:
     """A column of the results. With `percent`, tables show a share times 100. `wanted` is an attacker's wish."""
 
     name: str
+    meaning: str
     percent: bool = False
     wanted: Literal["high", "low"] | None = None
     digits: int = 3

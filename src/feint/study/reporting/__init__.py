@@ -1,15 +1,13 @@
 """A study's report: what finished and what didn't, and each experiment's tables and figures."""
 
-import platform
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import torch
-
-import feint
+from feint.core.provenance import versions
 from feint.report import Figure, Report, Section, Table
+from feint.report.checks import NO_PROOF
 from feint.study.experiment import Cell
 from feint.study.file import Study
 from feint.study.reporting import tables
@@ -43,13 +41,14 @@ def report(study: Study, results: list[Results], schedule: Schedule, call: Mappi
         "failures": [cell.labels | {"cause": why.cause, "traceback": why.trace} for cell, why in failed],
         "results": [row for result in results for row in result.rows],
         "settings": {**call, "experiments": {r.experiment.name: _written(r) for r in results}},
-        "versions": {"feint": feint.__version__, "torch": str(torch.__version__), "python": platform.python_version()},
+        "versions": versions(),
         "worker_seconds": work,
         "seconds": seconds,
     }
     details = [study.about, *_notes(results), _account(counts, work, seconds)]
     sections = [
         *_failures(failed),
+        _terms(results),
         *(part for result in results if result.rows for part in _sections(result, schedule.shelf)),
     ]
     attachments = {RESULTS: partial(as_csv, results)}
@@ -82,6 +81,14 @@ def _failures(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:
     if failed:
         rows = [(str(cell), why.cause) for cell, why in failed]
         yield Section("Failed cells", [Table(["Cell", "Cause"], rows, "report.json has the tracebacks.")], brief=True)
+
+
+def _terms(results: Sequence[Results]) -> Section:
+    metrics = dict.fromkeys(result.experiment.METRICS[name] for result in results for name in result.experiment.metrics)
+    rows = [(metric.name, metric.meaning) for metric in metrics]
+    return Section(
+        "What the figures mean", [Table(["Term", "Meaning"], rows, "Rank 1 is the best for an attacker."), NO_PROOF]
+    )
 
 
 def _sections(results: Results, shelf: Shelf) -> Iterator[Section]:

@@ -24,7 +24,7 @@ def means(results: Results) -> Table:
 
 def mean_ranks(results: Results) -> Table | None:
     metrics = {name: results.experiment.METRICS[name] for name in results.experiment.metrics}
-    columns = {name + RANK: (Metric(m.name), results.ranks(name)) for name, m in metrics.items() if m.wanted}
+    columns = {name + RANK: (Metric(m.name, m.meaning), results.ranks(name)) for name, m in metrics.items() if m.wanted}
     return _summary(results, columns, "mean ranks") if columns else None
 
 

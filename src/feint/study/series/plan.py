@@ -45,17 +45,32 @@ class SeriesExperiment(Experiment):
     metrics: Sequence[str] = ("success", "robust_accuracy", "relative_size", "evasion", "successfulness")
 
     METRICS: ClassVar[dict[str, Metric]] = {
-        "clean_accuracy": Metric("Clean accuracy", percent=True),
-        "clean_f1": Metric("Clean F1"),
-        "robust_accuracy": Metric("Robust accuracy", percent=True, wanted="low"),
-        "success": Metric("Success", percent=True, wanted="high"),
-        "relative_size": Metric("Relative size", wanted="low"),
-        "evasion": Metric("Evasion", percent=True, wanted="high"),
-        "false_alarms": Metric("False alarms", percent=True),
-        "efficiency": Metric("Efficiency", wanted="high"),
-        "concealability": Metric("Concealability", wanted="high"),
-        "successfulness": Metric("Successfulness", wanted="high"),
-        "seconds": Metric("Seconds", wanted="low", digits=1),
+        "clean_accuracy": Metric("Clean accuracy", "The share of test series that the model gets right.", percent=True),
+        "clean_f1": Metric("Clean F1", "The harmonic mean of precision and recall."),
+        "robust_accuracy": Metric(
+            "Robust accuracy", "The share that stay correct inside the budget.", percent=True, wanted="low"
+        ),
+        "success": Metric(
+            "Success", "The share of correct series that the attack gets misclassified.", percent=True, wanted="high"
+        ),
+        "relative_size": Metric(
+            "Relative size", "A change's length over the distance to the nearest other class.", wanted="low"
+        ),
+        "evasion": Metric(
+            "Evasion",
+            "Success with a relative size up to 0.5 and no alarm from unseen monitors.",
+            percent=True,
+            wanted="high",
+        ),
+        "false_alarms": Metric("False alarms", "The share of clean series that set off those monitors.", percent=True),
+        "efficiency": Metric("Efficiency", "1 − F1 of the model under attack.", wanted="high"),
+        "concealability": Metric(
+            "Concealability", "1 − F1 of a discriminator that looks for the attack.", wanted="high"
+        ),
+        "successfulness": Metric(
+            "Successfulness", "The harmonic mean of Efficiency and Concealability.", wanted="high"
+        ),
+        "seconds": Metric("Seconds", "The time that the cell took.", wanted="low", digits=1),
     }
     averaged = True
 

@@ -71,12 +71,12 @@ class VideoExperiment(Experiment):
     metrics: Sequence[str] = ("map",)
 
     METRICS: ClassVar[dict[str, Metric]] = {
-        "map": Metric("mAP", percent=True),
-        "clean_map": Metric("Clean mAP", percent=True),
-        "vanished": Metric("Objects that vanished", digits=0),
-        "invented": Metric("Objects invented", digits=0),
-        "hardening_seconds": Metric("Seconds of hardening", digits=0),
-        "seconds": Metric("Seconds", digits=1),
+        "map": Metric("mAP", "Average precision under the attack, as a mean over classes.", percent=True),
+        "clean_map": Metric("Clean mAP", "Average precision with no attack, as a mean over classes.", percent=True),
+        "vanished": Metric("Objects that vanished", "Found in the clean clips, and not under the attack.", digits=0),
+        "invented": Metric("Objects invented", "False detections that the clean clips don't have.", digits=0),
+        "hardening_seconds": Metric("Seconds of hardening", "The time of the training alone.", digits=0),
+        "seconds": Metric("Seconds", "The time that the cell took.", digits=1),
     }
     averaged = False
 
