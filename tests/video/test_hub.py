@@ -35,6 +35,11 @@ def test_a_model_in_a_folder_is_read_as_its_own_pipeline_reads_it(folder, street
     assert ours.labels.tolist() == (1 - theirs["labels"][order]).tolist()  # the data's classes are car, pedestrian
 
 
+def test_the_differentiable_path_is_close_to_it(folder, streets):
+    hub, x = video.load_hub(str(folder)), streets[0].frames[-1:] / 255
+    torch.testing.assert_close(hub._imitated(x), hub._processed(x), atol=0.025, rtol=0)
+
+
 def test_a_folder_without_a_model(tmp_path):
     with pytest.raises(FeintError, match="--model hf:"):
         video.load_hub(str(tmp_path))
@@ -46,7 +51,7 @@ def test_detr_on_kitti(real_data):
     theirs, clean = their_detections(hub, clips[0], 0.01), video.evaluate(hub, clips)
     cars = theirs["labels"] == hub.classes.index("car")
     order = theirs["scores"][cars].argsort(descending=True)
-    torch.testing.assert_close(clean.detections[0].scores, theirs["scores"][cars][order], atol=2e-3, rtol=0)
+    torch.testing.assert_close(clean.detections[0].scores, theirs["scores"][cars][order], atol=1e-4, rtol=0)
     torch.testing.assert_close(clean.detections[0].boxes, theirs["boxes"][cars][order], atol=0.1, rtol=0)
     with staged(hub, clips) as stage:
         assert clean.map > 0.5 and stage.fast.kernels.folds.norms

@@ -59,8 +59,8 @@ def test_boxes_follow_their_objects_through_augmentation(seed):
 @pytest.mark.slow
 def test_it_learns_and_earlier_frames_help():
     clips, test = video.load("synthetic"), video.load("synthetic@100,101,102,103,104,105,106,107")
-    four, one = (video.train(clips.at(frames=n), updates=400, quiet=True) for n in (4, 1))
-    assert video.evaluate(four, test).map > max(0.8, video.evaluate(one, test).map + 0.02)
+    four, one = (video.train(clips.at(frames=n), updates=800, quiet=True) for n in (4, 1))
+    assert video.evaluate(four, test).map > max(0.8, video.evaluate(one, test).map + 0.05)
 
 
 def test_a_saved_detector_detects_the_same_at_any_size(streets, tmp_path):

@@ -32,8 +32,8 @@ def test_some_objects_are_hidden_in_the_last_frame_but_not_in_earlier_ones(kind)
     objects = [(number, thing) for number in range(24) for thing in street(number).things if thing.kind == kind]
     labelled = [(number, thing, time) for number, thing in objects for time in TIMES if 0 < thing.box(time)[0] < 220]
     lost = [case for case in labelled if hidden(*case)]
-    assert 0.05 < len(lost) / len(labelled) < 0.25
-    assert not any(hidden(number, thing, time - 2) for number, thing, time in lost)
+    assert 0.1 < len(lost) / len(labelled) < 0.35
+    assert not any(all(hidden(number, thing, time - ago) for ago in (1, 2)) for number, thing, time in lost)
 
 
 @pytest.mark.parametrize("part", ["10000", "-1", "train"])

@@ -22,6 +22,9 @@ from feint.series.monitors.base import Monitor
 if TYPE_CHECKING:
     from feint.series.attacks.base import Attack
 
+NEAR = 20
+"""A miss within this many times the error of half precision is searched again in float32."""
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -70,7 +73,7 @@ class Run:
                         notes.setdefault(name, values.new_zeros(len(logits), *values.shape[1:]))[batch] = values
             # Half precision never has the last word on a near miss.
             lead = job.lead(logits[rows], {"y": self.aim[rows % count]})
-            near = ~self._won(logits[rows], self.aim[rows % count]) & (lead > -5 * job.model.error)
+            near = ~self._won(logits[rows], self.aim[rows % count]) & (lead > -NEAR * job.model.error)
             rows, half = rows[near & job.model.half], False
         parts = [slice(start, start + count) for start in range(0, len(logits), count)]
         return [self._result(adversarial[part], logits[part], select(notes, part)) for part in parts]

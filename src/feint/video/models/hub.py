@@ -15,6 +15,7 @@ from feint.core.extras import optional
 from feint.core.progress import task
 from feint.video.boxes import corners, scaled
 from feint.video.detector import CONFIDENCE, Detections
+from feint.video.pictures import image as as_bytes
 
 RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
@@ -30,7 +31,7 @@ class Queries(NamedTuple):
 
 
 class HubDetector(nn.Module):
-    """Resizes and normalises as the model's image processor does, but differentiably, and post-processes with it."""
+    """Scores frames through the model's own image processor, and imitates that where gradients are needed."""
 
     frames = 1
     mean: Tensor
@@ -42,16 +43,12 @@ class HubDetector(nn.Module):
         self.classes = [network.config.id2label[index] for index in range(network.config.num_labels)]
         for name, values, neutral in (("mean", processor.image_mean, 0.0), ("std", processor.image_std, 1.0)):
             self.register_buffer(name, torch.tensor(values if processor.do_normalize else [neutral]).view(-1, 1, 1))
-        self.resized: dict[tuple[int, int], tuple[int, int]] = {}
+        self.resized: dict[torch.Size, torch.Size] = {}
         self.eval()
 
     def forward(self, clips: Tensor) -> Queries:
         image, shape = clips[:, -1], (clips.shape[3], clips.shape[4])
-        height, width = self._input_size(*shape)
-        for size in ((shape[0], width), (height, width)):  # Pillow resizes across, then down, and rounds each time
-            image = F.interpolate(image, size, mode="bilinear", antialias=True)
-            image = image + ((image * 255 + 0.501).floor() / 255 - image).detach()
-        found = self.network(pixel_values=(image - self.mean) / self.std)
+        found = self.network(pixel_values=self._imitated(image) if image.requires_grad else self._processed(image))
         logits, relative = found.logits.float(), found.pred_boxes.float()
         exclusive = logits.shape[2] > len(self.classes)  # the last class is "no object"
         log_scores = logits.log_softmax(2)[..., :-1] if exclusive else F.logsigmoid(logits)
@@ -63,11 +60,16 @@ class HubDetector(nn.Module):
         results = self.processor.post_process_object_detection(outputs, threshold=CONFIDENCE, target_sizes=sizes)
         return [Detections(found["boxes"], found["scores"], found["labels"]) for found in results]
 
-    def _input_size(self, height: int, width: int) -> tuple[int, int]:
-        if (height, width) not in self.resized:
-            blank = self.processor(images=Image.new("RGB", (width, height)), do_pad=False)
-            self.resized[height, width] = tuple(blank["pixel_values"][0].shape[-2:])
-        return self.resized[height, width]
+    def _processed(self, images: Tensor) -> Tensor:
+        pictures = [Image.fromarray(as_bytes(image)) for image in images]
+        pixels: Tensor = self.processor(images=pictures, do_pad=False, return_tensors="pt")["pixel_values"]
+        return pixels.to(images.device)
+
+    def _imitated(self, images: Tensor) -> Tensor:
+        shape = images.shape[2:]
+        if shape not in self.resized:
+            self.resized[shape] = self._processed(images[:1].detach()).shape[2:]
+        return (F.interpolate(images, self.resized[shape], mode="bilinear", antialias=True) - self.mean) / self.std
 
 
 def load_hub(name: str) -> HubDetector:
