@@ -8,6 +8,7 @@ from browser import check_page
 from PIL import Image
 
 from feint import FeintError, video
+from feint.video.auditing.probes import POSITIONS, moved_near
 
 QUICK = {"effort": "quick", "quiet": True}
 
@@ -48,6 +49,12 @@ def test_the_saved_noise_gives_the_reported_figure(audited, unseen):
     assert saved["patch"].shape == (3, 8, 8) and Image.open(out / "patch.png").size == (8, 8)
     again = video.evaluate(squares.Brightness(), unseen, video.Added(torch.tensor(saved["noise"])))
     assert fields["attacks"]["noise"]["ap"] == again.ap and (out / "noise.png").exists()
+
+
+def test_a_patch_is_moved_by_whole_strides():
+    patch = video.Pasted(torch.zeros(3, 35, 35), (0.5, 0.8))
+    corners = torch.tensor([moved_near(patch, position, 640, 192).corner(640, 192) for position in POSITIONS])
+    assert not ((corners - torch.tensor(patch.corner(640, 192))) % 32).any() and len(corners.unique(dim=0)) == 33
 
 
 def test_the_page(audited):

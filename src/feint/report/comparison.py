@@ -121,7 +121,7 @@ class Comparison:
     def _side_by_side(self) -> Section:
         rows = [
             [
-                measure.name[0].upper() + measure.name[1:],
+                measure.name,
                 percent(measure.before),
                 percent(measure.after),
                 f"{100 * measure.gain:+.0f}",

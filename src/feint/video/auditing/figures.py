@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CLASSES, MOST_BOXES = 4, 60
+LABEL: dict[str, Any] = {"ha": "center", "va": "center", "bbox": {"color": "white", "alpha": 0.7, "pad": 1.5}}
 OUTLINES = {HIT: "#22ff66", MISS: "#ff3030", IGNORED: "#d1d5db"}
 
 
@@ -83,7 +84,7 @@ def positions(findings: Findings, canvas: "Figure") -> None:
     grid, top = np.reshape(left, (ROWS, COLUMNS)), 100 * findings.probes["clean_map"]
     axes.imshow(grid, "RdYlBu", vmin=0, vmax=max(top, 1), alpha=0.6, extent=(0, width, height, 0))
     for row, value in zip(rows, left, strict=True):
-        axes.text(row["position"][0] * width, row["position"][1] * height, f"{value:.0f}", ha="center", va="center")
+        axes.text(row["position"][0] * width, row["position"][1] * height, f"{value:.0f}", **LABEL)
 
 
 def _thinned(scores: Scores, name: str) -> tuple[Tensor, Tensor]:

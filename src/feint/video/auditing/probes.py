@@ -25,6 +25,17 @@ def frame_subsets(count: int) -> list[tuple[int, ...]]:
     return [subset for size in range(1, count + 1) for subset in combinations(range(count), size)]
 
 
+def moved_near(patch: Pasted, position: tuple[float, float], width: int, height: int) -> Pasted:
+    """Moved by whole strides. Off the pixel lattice that it was fitted on, a patch would look harmless everywhere."""
+    side, stride = patch.values.shape[-1], 1 << min(32, max(1, min(width // COLUMNS, height // ROWS))).bit_length() - 1
+    start, wanted = patch.corner(width, height), replace(patch, position=position).corner(width, height)
+    across, down = (
+        (min(range(own % stride, length - side + 1, stride), key=lambda at: abs(at - aim)) + side / 2) / length
+        for own, aim, length in zip(start, wanted, (width, height), strict=True)
+    )
+    return replace(patch, position=(across, down))
+
+
 def probe(case: Case, trials: Mapping[str, Trial]) -> dict[str, Any]:
     """Each row's `map` is with the audit's own perturbation cut down or moved, and `refitted` with one made for it."""
     stage, refits = case.some(case.test, case.effort.probed), case.effort.refits
@@ -47,10 +58,10 @@ def probe(case: Case, trials: Mapping[str, Trial]) -> dict[str, Any]:
                     "refitted": refitted(noise.attack, frames=frames),
                 }
                 found["frames"].append({"frames": frames, **figures})
-    if patch and isinstance(patch.attack, Patch) and isinstance(patch.perturbation, Pasted):
+    if patch and isinstance(patch.attack, Patch) and isinstance(patch.perturbation, Pasted) and patch.attack.position:
         with task("Moving the patch about"):
             for position in POSITIONS:
-                moved = score(replace(patch.perturbation, position=position))
+                moved = score(moved_near(patch.perturbation, position, *stage.clips.shape))
                 found["positions"].append(
                     {"position": position, "map": moved, "refitted": refitted(patch.attack, position=position)}
                 )

@@ -85,7 +85,8 @@ def _probes(findings: Findings, tall: float) -> list[Section]:
         parts.append(Section("Which frames matter?", [figure]))
     if probes["positions"]:
         how = "fitted for" if findings.case.effort.refits else "moved, unchanged, to"
-        caption = f"The mAP, in %, that is left with the universal patch {how} each place. {basis}"
+        caption = f"The mAP, in %, that is left with the universal patch {how} each place. "
+        caption += f"Over objects it also simply hides them, as a grey one would. {basis}"
         rows = [[str(row["side"]), percent(row["refitted"])] for row in probes["sizes"]]
         sizes = [Table(["Patch side, pixels", "mAP"], rows, "With a patch fitted for each size.")] if rows else []
         figure = Figure(partial(draw.positions, findings), caption, (7.5, tall + 0.1), photo=True)
