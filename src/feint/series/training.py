@@ -58,9 +58,8 @@ def train(
 
 
 def untrained(model: str, data: Split, **sizes: int) -> Network:
-    network = build_model(
-        model, data.multilabel, channels=data.x.shape[1], length=data.x.shape[2], classes=data.classes, **sizes
-    )
+    shape = {"channels": data.x.shape[1], "length": data.x.shape[2]}
+    network = build_model(model, classes=data.classes, multilabel=data.multilabel, **shape, **sizes)
     network.standardise.fit(data.x)
     return network
 

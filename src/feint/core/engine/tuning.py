@@ -116,7 +116,7 @@ def _measure(forward: Forward, x: Tensor) -> tuple[Tensor, Tensor, int]:
     held: dict[int, int] = {}
 
     def note(tensor: Tensor) -> Tensor:
-        if tensor.requires_grad:
+        if tensor.requires_grad or tensor.dtype == torch.uint8:  # bytes are a workspace, such as an LSTM's
             held[tensor.data_ptr()] = tensor.nbytes
         return tensor.detach()
 

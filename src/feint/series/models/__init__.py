@@ -14,8 +14,9 @@ __all__ = ["MODELS", "Network", "build_model"]
 MODELS: dict[str, type[Network]] = {model.name: model for model in (ResCNN, RNNAttention, PatchTST, S4)}
 
 
-def build_model(name: str, multilabel: bool = False, **settings: Any) -> Network:
+def build_model(name: str, **settings: Any) -> Network:
     """An untrained model, from `channels`, `length`, `classes` and any sizes that aren't to be the defaults."""
+    multilabel = settings.pop("multilabel", False)
     network = choose("model", name, MODELS)(**settings)
     network.recipe |= {"multilabel": True} if multilabel else {}
     return network
