@@ -66,18 +66,25 @@ def check_gate(fail_under: float | None, eps: object) -> None:
 
 
 def gate(
-    fail_under: float | None, conclusive: bool, classes: Mapping[str, float | None], measure: str
+    fail_under: float | None, conclusive: bool, classes: Mapping[str, tuple[float, int]], measure: str, unit: str
 ) -> Figures | None:
-    """Every class must reach the bar: a rare one can be lost entirely while the mean stays high."""
+    """Every class must reach the bar: a rare one can be lost entirely while the mean stays high.
+
+    `classes` gives each one's `measure`, and how many of the `unit` that rests on.
+    """
     if fail_under is None:
         return None
     failures = [] if conclusive else ["the audit is inconclusive"]
-    for name, value in classes.items():
-        if value is None:
-            failures.append(f"“{name}” doesn't occur in the test data")
+    for name, (value, count) in classes.items():
+        if not count:
+            failures.append(f"“{name}” has no test {unit}")
         elif value < fail_under:
-            failures.append(f"“{name}” has {measure} of {value:.3g}")
+            failures.append(f"“{name}” has {measure} of {value:.3g} on {count} {unit}")
     return {"fail_under": fail_under, "passed": not failures, "failures": failures}
+
+
+def gate_failed(figures: Figures) -> bool:
+    return bool(figures["gate"]) and not figures["gate"]["passed"]
 
 
 def gate_outcome(figures: Figures) -> list[str]:

@@ -86,8 +86,8 @@ def audit(
         run = recorded(case, data, model=name, attacks=list(plan), effort=effort, limit=limit)
         findings = investigate(case, Monitoring(case, guides, judges), plan, chosen=bool(listed))
 
-    robust = {label: row["robust_accuracy"] for label, row in findings.figures["classes"].items()}
-    gate = checks.gate(fail_under, findings.figures["conclusive"], robust, "a robust accuracy")
+    robust = {label: (row["robust_accuracy"], row["series"]) for label, row in findings.figures["classes"].items()}
+    gate = checks.gate(fail_under, findings.figures["conclusive"], robust, "a robust accuracy", "series")
     figures = findings.figures | {"gate": gate}
     report = Report(
         f"feint audit of {name} on {data.name}, {len(case.rows)} test series",

@@ -1,8 +1,8 @@
 """An audit's figures in plain sentences."""
 
 from feint.report import Section
-from feint.report.advice import Invocation, next_steps, rerun
-from feint.report.checks import Figures, cautions, gate_outcome
+from feint.report.advice import UNMET_GATE, Invocation, next_steps, rerun
+from feint.report.checks import Figures, cautions, gate_failed, gate_outcome
 from feint.report.words import number, percent
 from feint.series.auditing.attacks import CONTROL
 from feint.series.metrics import SMALL
@@ -66,6 +66,8 @@ def advice(figures: Figures, effort: str, called: Invocation | None) -> Section:
     ):
         text = "If a change of this size could reach the model, harden it. That also fits a monitor:"
         return next_steps(text, rerun(called and called.without(*AUDIT_ONLY), "series", "harden", out="hardened"))
+    if gate_failed(figures):
+        return next_steps(UNMET_GATE)
     eps = figures["budget"]["eps"]
     eps = ",".join(map(str, eps)) if called and isinstance(eps, list) else eps
     floor = min(row["robust_accuracy"] for row in figures["classes"].values() if row["series"])

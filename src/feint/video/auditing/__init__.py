@@ -93,8 +93,8 @@ def audit(
             frame_mask(only_frames, stage.clips.frames)
             findings = investigate(case, plan, gated=fail_under is not None)
 
-    by_class = {name: row["attacked_ap"] for name, row in findings.figures["classes"].items()}
-    gate = checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP")
+    by_class = {name: (row["attacked_ap"], row["objects"]) for name, row in findings.figures["classes"].items()}
+    gate = checks.gate(fail_under, findings.figures["conclusive"], by_class, "an attacked AP", "objects")
     figures, run = findings.figures | {"gate": gate}, recorded(case, attacks=list(plan), effort=effort, limit=limit)
     universal = {
         name: trial.perturbation for name, trial in findings.trials.items() if isinstance(trial.attack, Universal)

@@ -1,8 +1,8 @@
 """An audit's figures in plain sentences."""
 
 from feint.report import Section
-from feint.report.advice import Invocation, next_steps, rerun
-from feint.report.checks import Figures, cautions, gate_outcome
+from feint.report.advice import UNMET_GATE, Invocation, next_steps, rerun
+from feint.report.checks import Figures, cautions, gate_failed, gate_outcome
 from feint.report.words import percent
 from feint.video.auditing.attacks import GREY_PATCH, RANDOM_NOISE
 from feint.video.metrics import surviving
@@ -97,6 +97,8 @@ def advice(figures: Figures, effort: str, hardenable: bool, called: Invocation |
         if not hardenable:
             text = "Hardening needs labelled clips, and a detector with a method loss(outputs, targets). With both:"
         return next_steps(text, rerun(called and called.without(*AUDIT_ONLY), "video", "harden", out="hardened"))
+    if gate_failed(figures):
+        return next_steps(UNMET_GATE)
     eps, floor = figures["budget"]["eps"], min(row["attacked_ap"] or 0 for row in figures["classes"].values())
     bar = {"eps": levels(eps) if called else eps, "fail_under": round(max(floor - 0.1, 0), 2)}
     return next_steps("To keep it that way, run the audit as a gate in CI:", rerun(called, "video", "audit", **bar))
