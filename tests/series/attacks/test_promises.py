@@ -203,4 +203,5 @@ def test_the_tuned_path_succeeds_as_often_as_plain_float32(make, trained):
     eps = float(series.Minimal(steps=10, restarts=0)(trained, x[:16], y[:16]).size.quantile(0.75)) * 1.3
     tuned, plain = (make(eps=eps, tuned=tuned)(trained, x, y).fooled.sum() for tuned in (True, False))
     # Half of these series sit on the budget's edge. A search that zigzags between model and guide amplifies rounding.
-    assert abs(tuned - plain) <= (3 if make().guides else 1)
+    # The tuned path may win a few more: it retries near misses, and the plain model confirms every win.
+    assert -5 <= plain - tuned <= (3 if make().guides else 1)
