@@ -7,7 +7,7 @@ import typer
 
 import feint
 from feint.cli.options import Device, Quiet, amounts, option
-from feint.cli.series import Classes, Decimal, Group, Header, Id, Ignore, Time
+from feint.cli.series import Classes, Decimal, Fill, Group, Header, Id, Ignore, Layout, Output, Thresholds, Time
 
 
 def check(
@@ -15,10 +15,7 @@ def check(
     monitor: Annotated[str, option("FILE", "A saved monitor, or file.py:function.")],
     model: Annotated[str | None, option("MODEL", "A saved classifier, or file.py:function.", "--model")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every series.")] = False,
-    layout: Annotated[str | None, option("ncl|nlc", "nlc if the model takes (N, L, C). [default: ncl]")] = None,
-    thresholds: Annotated[str | None, option("P,Q", "The probabilities above which labels count.")] = None,
-    fill: Annotated[float | None, option("X", "What the model gets for missing values. [default: NaN]")] = None,
-    output: Annotated[str | None, option("KIND", "logits or probabilities. [default: found by trying]")] = None,
+    layout: Layout = None, thresholds: Thresholds = None, fill: Fill = None, output: Output = None,
     classes: Classes = None,
     label: Annotated[str | None, option("COLUMN", "The labels, several 0/1 columns, or the word none.")] = None,
     id: Id = None, time: Time = None, group: Group = None, ignore: Ignore = None, decimal: Decimal = None,

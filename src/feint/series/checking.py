@@ -1,21 +1,19 @@
 """New series, with or without labels, scored against a monitor."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 
-from feint.core.engine import device_of, frozen, on_device, pick_device, seeded
+from feint.core.engine import frozen, on_best, on_device, seeded
 from feint.core.errors import FeintError, require
 from feint.core.progress import showing, task
-from feint.report import plain
 from feint.series.auditing.subject import open_model, opened
+from feint.series.check_result import Answer, Check, Checked, listed
 from feint.series.classifier import Classifier
 from feint.series.evaluation import logits_of
 from feint.series.formats.options import Options
@@ -24,74 +22,6 @@ from feint.series.formats.shape import Shape
 from feint.series.loading import load_new
 from feint.series.models import MODELS, Network
 from feint.series.monitors.base import Monitor
-
-T = TypeVar("T")
-Answer = str | tuple[str, ...]
-"""A class, or with several labels a series, all that apply."""
-
-FORMAT = 1
-MOST_ROWS, MOST_CLASSES, MOST_CHARACTERS = 20, 10, 40
-
-
-@dataclass(frozen=True)
-class Checked:
-    """One series. `number` counts from 1, and what the file or the lack of a model leaves unknown is None."""
-
-    number: int
-    id: str | None
-    score: float
-    alarm: bool
-    predicted: Answer | None
-    label: Answer | None
-
-
-@dataclass(frozen=True)
-class Check:
-    """Each series in the order of its source. An alarm is a score above `threshold`.
-
-    `padded` counts the series that are shorter than the monitor's, and `incomplete` those with a missing value.
-    """
-
-    source: str
-    threshold: float
-    padded: int
-    incomplete: int
-    series: tuple[Checked, ...] = field(repr=False)
-
-    @property
-    def count(self) -> int:
-        return len(self.series)
-
-    @property
-    def alarms(self) -> int:
-        return sum(one.alarm for one in self.series)
-
-    @property
-    def labelled(self) -> int:
-        return sum(one.label is not None for one in self.series)
-
-    @property
-    def accuracy(self) -> float | None:
-        """Over the series that have a label."""
-        return _accuracy(self.series)
-
-    @property
-    def accuracy_without_alarm(self) -> float | None:
-        return _accuracy([one for one in self.series if not one.alarm])
-
-    def as_dict(self) -> dict[str, Any]:
-        """Ready for strict JSON: a score that isn't finite is None."""
-        totals = ("count", "alarms", "padded", "incomplete", "labelled", "accuracy", "accuracy_without_alarm")
-        return {
-            "format": FORMAT,
-            "source": self.source,
-            "threshold": _finite(self.threshold),
-            **{name: getattr(self, name) for name in totals},
-            "series": [asdict(one) | {"score": _finite(one.score)} for one in self.series],
-        }
-
-    def __str__(self) -> str:
-        return plain("\n\n".join(filter(None, ["\n".join(_summary(self)), _listing(self.series)])))
 
 
 def check(
@@ -123,10 +53,10 @@ def check(
         classifier = None if model is None else replace(_open_classifier(model), **rule)
         records = load_new(source, y, _shape(monitor, classifier), options)
         x, labels = torch.from_numpy(records.x), _labels(records)
-        scores = _on_best(device, monitor, lambda place: on_device(monitor, place).score(x))
+        scores = on_best(device, monitor, lambda place: on_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)
         if classifier is not None:
-            decisions, width = _on_best(device, classifier.model, partial(_decide, classifier, x, records.y.ndim == 2))
+            decisions, width = on_best(device, classifier.model, partial(_decide, classifier, x, records.y.ndim == 2))
             names = _class_names(classifier, classes, records, width, several=decisions.ndim == 2)
             predicted, labels = _answers(decisions.tolist(), names), _renamed(records, labels, names)
     ids = [None] * len(x) if records.ids is None else records.ids.tolist()
@@ -175,17 +105,6 @@ def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
     return shapes[0]
 
 
-def _on_best(device: str | torch.device | None, model: Any, run: Callable[[torch.device], T]) -> T:
-    """Unless a device was asked for, a model that won't run on the best one stays put."""
-    best, own = pick_device(device), device_of(model, torch.device("cpu"))
-    try:
-        return run(best)
-    except (FeintError, RuntimeError):
-        if device is not None or best == own:
-            raise
-        return run(own)
-
-
 def _decide(classifier: Classifier, x: Tensor, several: bool, device: torch.device) -> tuple[Tensor, int]:
     """The model's decisions, (N,) or (N, K), and its number of classes, which no labels are there to tell."""
     classifier = replace(classifier, model=on_device(classifier.model, device), differentiable=False)
@@ -214,15 +133,15 @@ def _class_names(
         found = list(records.classes) or in_order(label for label in records.y if label)
         require(
             known or len(found) in (0, width),
-            f"{records.source}: the model has {width} classes, but the labels are {_listed(found)}. "
+            f"{records.source}: the model has {width} classes, but the labels are {listed(found)}. "
             "Name all of the model's classes, in its order, with --classes. If these aren't labels, use --ignore.",
         )
         return known or found or numbers
     names = [name_of(name) for name in (given.split(",") if isinstance(given, str) else given)]
-    require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {_listed(names)}.")
+    require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {listed(names)}.")
     if sorted(names) == sorted(known):
         return known
-    require(known in ([], numbers), f"The model's classes are {_listed(known)}. Leave --classes out.")
+    require(known in ([], numbers), f"The model's classes are {listed(known)}. Leave --classes out.")
     return names
 
 
@@ -247,69 +166,9 @@ def _renamed(records: Records, labels: Sequence[Answer | None], names: list[str]
         keys = names  # a 0 among the classes 1 and 2 is a stranger, not the first of them
     require(
         found <= set(keys) and len(records.classes) in (0, len(names)),
-        f"{records.source}: the labels are {_listed(in_order(found))}, but the model's classes are {_listed(names)}. "
+        f"{records.source}: the labels are {listed(in_order(found))}, but the model's classes are {listed(names)}. "
         "Correct them, name their column with --label or --id, or pass --label none.",
     )
     if records.classes:
         return _answers(records.y[:, [records.classes.index(key) for key in keys]].tolist(), names)
     return [None if label is None else names[keys.index(str(label))] for label in labels]
-
-
-def _accuracy(series: Sequence[Checked]) -> float | None:
-    pairs = [(one.predicted, one.label) for one in series if one.predicted is not None and one.label is not None]
-    return sum(_members(predicted) == _members(label) for predicted, label in pairs) / len(pairs) if pairs else None
-
-
-def _members(answer: Answer) -> tuple[str, ...]:
-    return (answer,) if isinstance(answer, str) else answer
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
-def _summary(result: Check) -> list[str]:
-    lines = [
-        f"{result.source}: the alarm went off for {result.alarms:,} of {result.count:,} series "
-        f"({result.alarms / result.count:.1%}), at scores above {result.threshold:.4g}."
-    ]
-    for count, flaw in ((result.padded, "Short, and padded"), (result.incomplete, "With missing values")):
-        if count:
-            lines.append(f"{flaw}: {count:,} series. That alone can set off a monitor fitted on whole series.")
-    if said := Counter(name for one in result.series for name in _members(one.predicted or ())):
-        lines.append(f"Predicted: {_listed([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
-    if result.accuracy is not None:
-        passed = result.accuracy_without_alarm
-        rest = "" if passed is None else f", and {passed:.1%} on those without an alarm"
-        lines.append(f"Accuracy: {result.accuracy:.1%} on {result.labelled:,} labelled series{rest}.")
-    return lines
-
-
-def _listing(series: Sequence[Checked]) -> str:
-    """A table of every series if they are few, and otherwise of the alarms with the highest scores."""
-    shown, note = series, []
-    if len(series) > MOST_ROWS:
-        alarms = sorted((one for one in series if one.alarm), key=lambda one: -one.score)
-        shown = sorted(alarms[:MOST_ROWS], key=lambda one: one.number)
-        which = f"the {MOST_ROWS} alarms with the highest scores" if len(alarms) > MOST_ROWS else "the alarms"
-        note = ["", f"These are {which}. --json lists every series."]
-    names = [name for name in Checked.__annotations__ if any(getattr(one, name) is not None for one in shown)]
-    rows = [names, *([_cell(getattr(one, name)) for name in names] for one in shown)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *note]) if shown else ""
-
-
-def _cell(value: object) -> str:
-    match value:
-        case bool():
-            return "yes" if value else "no"
-        case float():
-            return f"{value:.4g}"
-        case tuple():
-            value = ", ".join(value) or "(none)"
-    text = "" if value is None else plain(str(value)).replace("\n", "\\n")
-    return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 3] + "..."
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_CLASSES]) + (", ..." if len(names) > MOST_CLASSES else "")

@@ -123,7 +123,7 @@ class Lessons:
         self.window = (STRIDE * -(-width // 2 // STRIDE) if narrow else width, height)
         with frozen(detector.model):
             x = self._batch(0, 1)["x"]
-            self.tuned = tune(partial(_summary, detector), x)
+            self.tuned = tune(partial(detector.summary, resize=False), x)
         self.size = min(BATCH, self.tuned.most(device))
 
     def batches(self, start: int, repeats: int = 1) -> Iterator[State]:
@@ -136,10 +136,6 @@ class Lessons:
         random = Random(f"{self.seed} {number}")
         clips = read(self.clips, random.choices(range(len(self.clips)), k=size))
         return stacked([augmented(clip, self.window, random, self.device) for clip in clips], self.device)
-
-
-def _summary(detector: Detector, x: Tensor) -> Tensor:
-    return detector.summary(x, resize=False)
 
 
 def _sides(clips: Clips) -> Tensor:

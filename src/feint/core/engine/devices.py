@@ -1,6 +1,6 @@
 """Devices, their random state, and the batch shapes that suit them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import chain
@@ -35,6 +35,17 @@ def on_device(model: T, device: torch.device) -> T:
     if isinstance(model, nn.Module) and device_of(model, device) != device:
         return deepcopy(model).to(device)
     return model
+
+
+def on_best(device: str | torch.device | None, model: object, run: Callable[[torch.device], T]) -> T:
+    """Unless a device was asked for, a model that won't run on the best one stays put."""
+    best, own = pick_device(device), device_of(model, torch.device("cpu"))
+    try:
+        return run(best)
+    except (FeintError, RuntimeError):
+        if device is not None or best == own:
+            raise
+        return run(own)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.core import store
-from feint.core.engine import device_of, frozen, on_device, pick_device
+from feint.core.engine import frozen, on_best, on_device
 from feint.core.errors import FeintError, choose, require
 from feint.series.classifier import Classifier
 from feint.series.data import Data
@@ -55,13 +55,11 @@ def placed(
 ) -> tuple[Classifier, torch.device]:
     """The adapter and its device. Unless a device was asked for, a model that won't run on the best one stays put."""
     classifier = replace(Classifier.of(model), **{key: value for key, value in rule.items() if value is not None})
-    best, own = pick_device(device), device_of(classifier.model, torch.device("cpu"))
-    try:
-        return _matched(replace(classifier, model=on_device(classifier.model, best)), known, best), best
-    except (FeintError, RuntimeError):
-        if device is not None or best == own:
-            raise
-        return _matched(classifier, known, own), own
+
+    def on(place: torch.device) -> tuple[Classifier, torch.device]:
+        return _matched(replace(classifier, model=on_device(classifier.model, place)), known, place), place
+
+    return on_best(device, classifier.model, on)
 
 
 def _matched(classifier: Classifier, known: Split, device: torch.device) -> Classifier:
