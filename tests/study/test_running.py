@@ -143,6 +143,7 @@ def test_a_study_killed_in_mid_cell_resumes_to_the_same_results(file, started, f
         finally:
             study.kill()
     until(lambda: gone(worker), 10)
+    (tmp_path / "hanging").unlink()
     assert len(list(started.glob("cells/*.json"))) == 1
     assert run(file, started).cells["computed"] == 2
     assert results(started) == results(finished)

@@ -11,6 +11,7 @@ import torch
 
 from feint.core.engine import pick_device
 from feint.core.errors import require
+from feint.core.files import check_writable
 from feint.core.progress import showing
 from feint.report import Report, check_folder
 from feint.study.checks import check_counts, within
@@ -58,6 +59,8 @@ def run(
     changes |= {} if effort is None else {"effort": effort}
     study = read(file, None if data is None else Path(data).expanduser(), only, changes)
     check_folder(out, [RESULTS])
+    for folder in ("cells", "shared"):
+        check_writable(out / folder)
     plans = []
     for experiment in study.experiments:
         with within(file):

@@ -115,9 +115,9 @@ class Experiment:
     def pictures_of(self, cells: Sequence[Cell], made: Callable[[Task], Product | None]) -> list[Figure]:
         return []
 
-    def capped(self, settings: Mapping[str, Any], count: str) -> dict[str, Any]:
+    def capped(self, settings: Mapping[str, Any], count: str, default: int) -> dict[str, Any]:
         """The settings with that count no higher than `cap`."""
-        return {**settings} | ({count: min(settings.get(count, self.cap), self.cap)} if self.cap else {})
+        return {**settings} | ({count: self.cap} if self.cap and settings.get(count, default) >= self.cap else {})
 
     def each(self, key: str, head: str, plan: Callable[[Entry], T], kind: Any = str) -> dict[str, T]:
         """What `plan` makes of each entry in one of the lists, by the entry's name."""

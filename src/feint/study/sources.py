@@ -1,14 +1,12 @@
 """The user's own files that a study names, pinned to their content."""
 
-import hashlib
 import importlib.util
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
-
-from torch import nn
 
 from feint.core.engine import seeded
 from feint.core.errors import FeintError, require
@@ -16,32 +14,71 @@ from feint.core.importing import call_named, names_function
 from feint.core.store import digest
 from feint.loading import load
 from feint.study.checks import call_with, keywords
+from feint.study.fingerprints import find_code, find_files, hash_files, hash_state
 from feint.study.tasks import Hashed, Product
 
+_IMPORTED: dict[Path, str] = {}
+"""The hash of each file of the user's code when this process last ran it."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Source:
-    """A saved model, `file.py:function` or `package.module:function`, as it was when the study began."""
+    """A saved model, `file.py:function` or `package.module:function`, as it was when the study began.
+
+    `code` hashes the file and what it imports, `files` the others that it names, and `state` the object that it gave.
+    """
 
     text: str
-    sha256: str
+    file: Path
+    code: dict[Path, str]
+    files: dict[Path, str] = field(default_factory=dict)
+    state: str = ""
 
     @classmethod
-    def at(cls, text: str, folder: Path) -> Self:
-        in_package = names_function(text) and not text.rpartition(":")[0].endswith(".py")
-        text = text if in_package else str(folder / Path(text).expanduser())
-        return cls(text, _content(text))
+    def pin(cls, text: str, folder: Path, opener: Callable[[str], Any] = call_named) -> tuple[Self, Any]:
+        """The source, and the object that it gives."""
+        name = text.rpartition(":")[0] if names_function(text) else text
+        in_package = name != text and not name.endswith(".py")
+        file = Path(_module_file(name)) if in_package else folder / Path(name).expanduser()
+        require(file.is_file(), f"{file}: no such file. Paths start from the study file's folder.")
+        if name == text:
+            source = cls(str(file), file, hash_files([file]))
+            return source, source.open(opener)
+        code, strings = find_code(file)
+        source = cls(text if in_package else f"{file}{text.removeprefix(name)}", file, hash_files(code))
+        before = hash_files(find_files(strings, file.parent))
+        made = source.open(opener)
+        state, held = hash_state(made, file.parent)
+        after = hash_files(find_files(strings | held, file.parent))
+        written = {path for path in find_files(strings, file.parent) if before.get(path) != after.get(path)}  # logs
+        files = {path: sha256 for path, sha256 in after.items() if path not in written}
+        # The function may have added to sys.path, so its imports are looked up again.
+        return replace(source, code=hash_files(find_code(file)[0]), files=files, state=state), made
 
-    def hashed(self, opened: object = None) -> Hashed:
-        """A function may load weights from another file, so those of the model that it gave count too."""
-        weights = digest(opened.state_dict()) if isinstance(opened, nn.Module) else None
-        function = self.text.rpartition(":")[2] if names_function(self.text) else None
-        return Hashed(self, {"sha256": self.sha256, "function": function, "weights": weights})
+    def hashed(self, model: Any = None, answers: object = None) -> Hashed:
+        """A model's `answers` to some fixed inputs reveal changes that neither its files nor its state show."""
+        if not names_function(self.text):
+            return Hashed(
+                self, {"sha256": self.code[self.file], "function": None, "weights": digest(model.state_dict())}
+            )
+        contents = sorted((self.code | self.files).values())
+        shown = hash_state(answers, self.file.parent)[0]
+        function = self.text.rpartition(":")[2]
+        return Hashed(self, {"function": function, "files": contents, "state": self.state, "answers": shown})
 
     def open(self, opener: Callable[[str], Any]) -> Any:
-        require(_content(self.text) == self.sha256, f"{self.text} has changed since the study began. Run it again.")
+        changed = f"{self.text} has changed since the study began. Run it again."
+        require(hash_files(self.code) == self.code, changed)
+        if any(_IMPORTED.get(path, sha256) != sha256 for path, sha256 in self.code.items()):
+            for name, module in list(sys.modules.items()):  # or else an import would give the code before the edit
+                if (file := getattr(module, "__dict__", {}).get("__file__")) and Path(file).resolve() in self.code:
+                    del sys.modules[name]
+        _IMPORTED.update(self.code)
         with seeded(0):
-            return opener(self.text)
+            made = opener(self.text)
+        # Neither test will do alone: a log file grows, and a model that is fitted on the spot differs in its rounding.
+        require(hash_files(self.files) == self.files or hash_state(made, self.file.parent)[0] == self.state, changed)
+        return made
 
     def attack(self, kind: type, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The function returns an attack, or a class or function that makes one from some of the `offered` values.
@@ -67,14 +104,6 @@ def restored(product: Product) -> Any:
         path = Path(folder, "product.safetensors")
         path.write_bytes(product.tensors)
         return load(path)
-
-
-def _content(text: str) -> str:
-    name = text.rpartition(":")[0] if names_function(text) else text
-    path = Path(_module_file(name) if name != text and not name.endswith(".py") else name)
-    require(path.is_file(), f"{path}: no such file. Paths start from the study file's folder.")
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _module_file(module: str) -> str:

@@ -5,9 +5,11 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import feint
+
+Work = TypeVar("Work", bound=Callable[..., "Product"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,16 @@ class Product:
     tensors: bytes = b""
 
 
+def stored_as(name: str) -> Callable[[Work], Work]:
+    """Gives a function the name that its tasks are hashed under. Changing one orphans every result that users hold."""
+
+    def mark(work: Work) -> Work:
+        work.stored_as = name  # type: ignore[attr-defined]
+        return work
+
+    return mark
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A call of `work(**settings, **products, device=...)`, with a product for each of the tasks that it `needs`.
@@ -42,7 +54,7 @@ class Task:
     def recipe(self) -> dict[str, Any]:
         return {
             "feint": feint.__version__,
-            "work": f"{self.work.__module__}.{self.work.__name__}",
+            "work": self.work.stored_as,  # type: ignore[attr-defined]
             "settings": {name: v.digest if isinstance(v, Hashed) else v for name, v in self.settings.items()},
             "needs": {name: task.key for name, task in self.needs.items()},
         }

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any
 
-from feint.core.files import write_files
+from feint.core.files import locked, write_files
 from feint.study.tasks import Product, Task
 
 UNREADABLE = (OSError, ValueError, LookupError, TypeError)
@@ -21,10 +23,17 @@ class Shelf:
     cells: Collection[str]
 
     def put(self, task: Task, product: Product, run: dict[str, Any]) -> None:
+        """What lies under the task's name is moved aside: it may be the user's edit, or a model saved over it."""
         record = {"label": task.label, "figures": product.figures, "run": run, "recipe": task.recipe}
         text = json.dumps(record | {"sha256": _checksum(product)}, indent=2, default=str)
         tensors = {f"{task.key}.safetensors": product.tensors} if product.tensors else {}
-        write_files(self._path(task).parent, {**tensors, f"{task.key}.json": text.encode()})
+        path = self._path(task)
+        with locked(path.parent):
+            if self.get(task) is None:  # another study in the same folder may have got there first
+                for old in filter(os.path.lexists, (path, path.with_suffix(".safetensors"))):
+                    names = (old.with_suffix(f".replaced-{number}{old.suffix}") for number in count(1))
+                    old.rename(next(filterfalse(os.path.lexists, names)))
+                write_files(path.parent, {**tensors, path.name: text.encode()})
 
     def get(self, task: Task) -> Product | None:
         try:

@@ -9,6 +9,7 @@ from feint.series import IFGSM, PGD, SGM, Boundary, Minimal, Natural, NaturalBla
 from feint.series.attacks.base import Attack
 from feint.series.auditing.attacks import ATTACKS, TRIAL_SERIES
 from feint.series.auditing.case import Case
+from feint.series.auditing.effort import EFFORTS
 from feint.series.auditing.findings import settings_of
 from feint.series.auditing.monitoring import Monitoring
 from feint.series.protocol import CONCEALMENTS, FEWEST_STEPS, Selection, paper_grid, select
@@ -43,6 +44,8 @@ class Row:
     grid: Mapping[str, Sequence[Any]]
     cap: int | None
     paper: bool
+    own: Any = None
+    """The digest of the user's own attack."""
 
     @property
     def family(self) -> str:
@@ -68,7 +71,35 @@ class Row:
             return ["discriminator", "differences", "outlier"]
         return ["discriminator"] if self.concealed or self.family == "own" else []
 
-    def rehearse(self, train: Split, offered: Mapping[str, Any]) -> None:
+    def digest(self, effort: str, norm: str) -> dict[str, Any]:
+        """What the cell's key holds. `revision` retires the cells in which 0.1.0 misread these settings."""
+        attack = self.own or self.attack
+        digest = {"attack": attack, "settings": self.settings, "grid": self.grid, "cap": self.cap, "paper": self.paper}
+        misread = self._resizes_steps and ("eps" in self.grid or "norm" in self.grid or norm == "l2")
+        if self._resets_restarts:
+            level, cap = EFFORTS[effort], self.cap or 10**9
+            for point in combinations(self.grid):
+                own = {"steps": level.scaled(40) * (level.restarts + 1), "constant": False, **self.settings, **point}
+                runs = PGD(eps=1, steps=min(own["steps"], cap), constant=own["constant"]).runs
+                misread |= runs != min(level.restarts + 1, cap)
+        return digest | ({"revision": 2} if misread else {})
+
+    @property
+    def _resets_restarts(self) -> bool:
+        """An audit's restarts suit its own steps only, so with others PGD works out its own."""
+        given = {*self.settings, *self.grid}
+        return (
+            self.attack == "pgd" and not self.traced and "restarts" not in given and bool(given & {"steps", "constant"})
+        )
+
+    @property
+    def _resizes_steps(self) -> bool:
+        """SimBA's steps are sized to use up the budget within its queries, so they follow both."""
+        given = {*self.settings, *self.grid}
+        follows = "queries" in given or bool(self.grid.keys() & {"eps", "norm"})
+        return self.family == "simba" and not self.traced and "step_size" not in given and follows
+
+    def rehearse(self, train: Split, offered: Mapping[str, Any]) -> Attack:
         """Builds the attack with every setting that it will get, and runs nothing."""
         if isinstance(self.attack, Source):
             attack, parameters = self.attack.attack(Attack, {**offered, **self.settings})
@@ -82,10 +113,13 @@ class Row:
             tried = self._adjusted(attack, point)
             tried.budget(train.x)
             tried.settings(train.x)
+        return attack  # type: ignore[no-any-return]
 
     def chosen(self, case: Case, monitoring: Monitoring) -> tuple[Attack, Selection | None]:
         """The attack to run. Under the paper's protocol its settings are chosen on the test series."""
         starts, points = self._starts(case, monitoring), [_in_units(point, case) for point in combinations(self.grid)]
+        if self._resizes_steps:
+            points = [{"step_size": _simba_step(case, {**self.settings, **point}), **point} for point in points]
         batches = [_distinct([self._adjusted(attack, point) for attack in starts]) for point in points]
         if not self.traced and len(batches) == 1:
             return batches[0][0], None
@@ -106,6 +140,8 @@ class Row:
 
     def _adjusted(self, attack: Attack, point: Mapping[str, Any]) -> Attack:
         settings = {name: value for name, value in self.settings.items() if name in _types(attack)} | {**point}
+        if self._resets_restarts:
+            settings["restarts"] = None
         if (conceal := getattr(attack, "conceal", None)) is not None:
             own = {field.name: settings.pop(field.name) for field in fields(conceal) if field.name in settings}
             settings["conceal"] = replace(conceal, **own)
@@ -125,6 +161,12 @@ def _types(attack: Attack) -> dict[str, Any]:
 def _in_units(point: Mapping[str, Any], case: Case) -> dict[str, Any]:
     std = case.yardstick.std
     return {name: std.new_tensor(v).reshape(-1, 1) * std if name in SIZES else v for name, v in point.items()}
+
+
+def _simba_step(case: Case, settings: Mapping[str, Any]) -> Any:
+    limits = replace(case.limits, **{name: settings[name] for name in ("eps", "norm") if name in settings})
+    effort = replace(case.effort, length=settings.get("queries", case.effort.scaled(1500)) / 1500)
+    return vars(ATTACKS["simba"](replace(case, limits=limits, effort=effort), Monitoring(case, (), ())))["step_size"]
 
 
 def _distinct(attacks: Sequence[Attack]) -> list[Attack]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import torch
 
 from feint import series
+from feint.core.engine import seeded
 from feint.core.errors import choose, require
 from feint.core.norms import Norm
 from feint.core.store import digest
@@ -18,11 +19,14 @@ from feint.series.attacks.limits import Limits
 from feint.series.auditing.effort import EFFORTS
 from feint.series.auditing.monitoring import JUDGES
 from feint.series.auditing.subject import open_model, placed
+from feint.series.evaluation import logits_of
 from feint.series.formats.options import Options
 from feint.series.hardening.methods import METHODS
+from feint.series.hardening.training import LONGER
 from feint.series.models import MODELS, build_model
 from feint.series.monitors.fitting import MONITORS
 from feint.series.split import Split
+from feint.series.training import planned_updates
 from feint.study.checks import check, check_counts, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import NONE, SET_BY_THE_STUDY, Cell, Experiment, Metric
@@ -123,17 +127,20 @@ class SeriesExperiment(Experiment):
         label, split = f"{entry.name} on {data}, seed {seed}", train.value
         if is_source(entry.what):
             check(entry.settings, {})
-            source = Source.at(entry.what, self.folder)
-            model = source.open(open_model)
-            placed(model, {}, split[split.sample(64, torch.Generator().manual_seed(0))], None)
-            return Subject(label, source.hashed(model), own=not hasattr(model, "recipe"))
+            source, model = Source.pin(entry.what, self.folder, open_model)
+            known = split[split.sample(64, torch.Generator().manual_seed(0))]
+            with seeded(0):
+                classifier, device = placed(model, {}, known, None)
+                answers = logits_of(classifier, torch.cat([known.x, known.x.lerp(known.x.flip(0), 0.4)]), device)
+            return Subject(label, source.hashed(model, answers), own=not hasattr(model, "recipe"))
         sizes = keywords(choose("model", entry.what, MODELS), "channels", "length", "classes")
         check(entry.settings, sizes | {"updates": int})
         check_counts(entry.settings, *entry.settings)
         with torch.device("meta"):
             shape = {"channels": split.x.shape[1], "length": split.x.shape[2], "classes": split.classes}
             build_model(entry.what, **shape, **entry.without("updates"))
-        settings = self.capped(entry.settings, "updates") | {"effort": self.effort, "seed": seed}
+        settings = self.capped(entry.settings, "updates", planned_updates(split, self.effort))
+        settings |= {"effort": self.effort, "seed": seed}
         return Subject(label, Task(label, work.train, {"train": train, "model": entry.what, "settings": settings}))
 
     def _method(self, train: Split, entry: Entry) -> dict[str, Any] | None:
@@ -143,7 +150,8 @@ class SeriesExperiment(Experiment):
         choose("method", entry.what, {NONE: None, **METHODS})
         check(entry.settings, keywords(series.adversarial_training, "model", "data", "method", *SET_BY_THE_STUDY))
         check_counts(entry.settings, "updates")
-        settings = {"method": entry.what, "eps": self.eps, "norm": self.norm} | self.capped(entry.settings, "updates")
+        settings = {"method": entry.what, "eps": self.eps, "norm": self.norm}
+        settings |= self.capped(entry.settings, "updates", LONGER * planned_updates(train, self.effort))
         Limits(eps=settings["eps"], norm=settings["norm"]).budget(train.x)
         return settings
 
@@ -154,7 +162,7 @@ class SeriesExperiment(Experiment):
     def _attack(self, train: Split, entry: Entry) -> tuple[Row, list[str]]:
         own: dict[str, Any] = {name: entry.settings[name] for name in ("grid", "guides") if name in entry.settings}
         check(own, {"grid": dict[str, list[Any]], "guides": list[str]})
-        attack = Source.at(entry.what, self.folder) if is_source(entry.what) else entry.what
+        attack = Source.pin(entry.what, self.folder)[0] if is_source(entry.what) else entry.what
         settings = ({"batch_size": self.batch_size} if self.batch_size else {}) | entry.without(*own)
         row = Row(attack, settings, own.get("grid", {}), self.cap, self.protocol == "paper")
         guides = own.get("guides", row.usual_guides)
@@ -166,8 +174,10 @@ class SeriesExperiment(Experiment):
         )
         Limits(eps=self.eps, norm=self.norm).budget(train.x)
         stand_ins = [MONITORS["outlier"](*train.x.shape[1:]) for _ in guides]
-        row.rehearse(train, {"eps": self.eps or 1.0, "norm": self.norm, "reference": train, "guides": stand_ins})
-        return row, guides
+        built = row.rehearse(
+            train, {"eps": self.eps or 1.0, "norm": self.norm, "reference": train, "guides": stand_ins}
+        )
+        return replace(row, own=attack.hashed(answers=built).digest if isinstance(attack, Source) else None), guides
 
     def _cell(
         self, name: str, subject: Subject, row: Row, guides: Sequence[str], train: Hashed, test: Hashed, seed: int
@@ -185,10 +195,13 @@ class SeriesExperiment(Experiment):
             fitted = subject.task(f"the {guide} guide for", work.guide, shared | settings)
             needs[f"guide_{place}"] = needs.get(guide, fitted)
         budget = {key: row.settings.get(key, getattr(self, key)) for key in ("eps", "norm")}
-        attack = row.attack.hashed().digest if isinstance(row.attack, Source) else row.attack
         # The protocol leaves alone an attack with nothing to choose, so both protocols share its cell.
         row = replace(row, paper=row.traced or (row.paper and bool(row.grid)))
-        settings = shared | {"row": Hashed(row, vars(row) | {"attack": attack}), "test": test, "budget": budget}
+        settings = shared | {
+            "row": Hashed(row, row.digest(self.effort, budget["norm"])),
+            "test": test,
+            "budget": budget,
+        }
         return subject.task(f"{name} against", work.attack, settings, needs)
 
 

@@ -22,32 +22,37 @@ from feint.series.split import Split
 from feint.series.tensors import written
 from feint.study.series.attacks import Row
 from feint.study.sources import Source, restored
-from feint.study.tasks import Product
+from feint.study.tasks import Product, stored_as
 
 Model = Product | Source
 FIRST_GUIDE_SALT = 10
 """Added to the seed, beyond what an audit adds for its own monitors."""
 
 
+@stored_as("feint.study.series.work.train")
 def train(train: Split, model: str, settings: Mapping[str, Any], device: torch.device) -> Product:
     return Product({}, serialise(series.train(model, train, device=device, **settings)))
 
 
+@stored_as("feint.study.series.work.harden")
 def harden(train: Split, model: Model, settings: Mapping[str, Any], device: torch.device) -> Product:
     hardened = series.adversarial_training(_opened(model), train, device=device, **settings)
     return Product({"hardening_seconds": hardened.seconds}, serialise(hardened.model))
 
 
+@stored_as("feint.study.series.work.judges")
 def judges(names: Sequence[str], **subject: Any) -> Product:
     return Product({}, serialise(Monitoring(_case(**subject), (), names).judges))
 
 
+@stored_as("feint.study.series.work.discriminator")
 def discriminator(family: str, **subject: Any) -> Product:
     fitted = Monitoring(_case(**subject), (), ()).curriculum(family)
     figures = {"passed": fitted.passed, "rounds": fitted.rounds, "accuracy": fitted.accuracy}
     return Product(figures, serialise(fitted.discriminator))
 
 
+@stored_as("feint.study.series.work.guide")
 def guide(name: str, twin: int, family: str, **subject: Any) -> Product:
     """A model's name stands for a discriminator with that architecture. Twins differ in their seeds."""
     monitoring = Monitoring(_case(**subject), (), ())
@@ -56,6 +61,7 @@ def guide(name: str, twin: int, family: str, **subject: Any) -> Product:
     return Product({}, serialise(monitoring.guide(name, FIRST_GUIDE_SALT + twin) if twin else monitoring.guide(name)))
 
 
+@stored_as("feint.study.series.work.attack")
 def attack(
     row: Row,
     train: Split,

@@ -7,7 +7,7 @@ from typing import Any
 from feint.core.errors import choose
 from feint.study.checks import check, keywords
 from feint.study.sources import Source
-from feint.video import Attack, InstanceNoise, InstancePatch, Noise, Patch, QueryNoise
+from feint.video import Attack, InstanceNoise, InstancePatch, Noise, Patch, PerInstance, QueryNoise
 
 CONTROLS: dict[str, type[Attack]] = {"random-noise": Noise, "grey-patch": Patch}
 KINDS: dict[str, type[Attack]] = {
@@ -45,5 +45,7 @@ class Row:
     def digest(self) -> dict[str, Any]:
         """Spelling out a default changes nothing."""
         if isinstance(self.attack, Source):
-            return vars(self) | {"attack": self.attack.hashed().digest}
-        return vars(self) | {"settings": vars(self.built())}
+            return vars(self) | {"attack": self.attack.hashed(answers=self.built()).digest}
+        attack = self.built()
+        ignored = isinstance(attack, PerInstance) and not attack.tuned  # 0.1.0 ran these on the tuned path
+        return vars(self) | {"settings": vars(attack)} | ({"revision": 2} if ignored else {})

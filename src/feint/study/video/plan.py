@@ -11,11 +11,12 @@ import torch
 
 from feint import video
 from feint.core.errors import choose, require
-from feint.core.store import digest
+from feint.core.store import opened
 from feint.report import Figure
 from feint.study.checks import check, check_counts, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import NONE, SET_BY_THE_STUDY, Cell, Experiment, Metric
+from feint.study.fingerprints import hash_state
 from feint.study.sources import Source, is_source
 from feint.study.subjects import Subject
 from feint.study.tasks import Hashed, Product, Task
@@ -26,9 +27,10 @@ from feint.video import Added, Clips, Detector, Universal
 from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.attacks.perturbations import check_side, frame_mask
 from feint.video.hardening.methods import METHODS
-from feint.video.hardening.training import threats_for
+from feint.video.hardening.training import LONGER, threats_for
+from feint.video.recipes import BUILDERS
 from feint.video.stage import staged
-from feint.video.training import untrained
+from feint.video.training import planned_updates, untrained
 
 TEST_SHARE = 0.25
 VIEW = {"frames": int, "classes": list[str]}
@@ -133,21 +135,26 @@ class VideoExperiment(Experiment):
         check(entry.settings, VIEW | keywords(video.train, "clips", "preset", *SET_BY_THE_STUDY))
         check_counts(entry.settings, "updates")
         footage = footage.at(**{name: entry.settings.get(name) for name in VIEW})
-        settings = self._planned(entry.without(*VIEW), seed) | {"preset": entry.what}
+        settings = self._planned(entry.without(*VIEW), footage, 1, seed) | {"preset": entry.what}
         size = untrained(footage.train, entry.what, size=settings.get("size")).size
         subject = Subject(label, Task(label, work.train, {"clips": footage.lessons, "settings": settings}))
         return subject, footage.at(size=size)
 
     def _own_model(self, footage: _Footage, label: str, entry: Entry) -> tuple[Subject, _Footage]:
         check(entry.settings, {"classes": VIEW["classes"]})
-        source = entry.what if entry.what.startswith(work.HUB) else Source.at(entry.what, self.folder)
-        model = work.opened(source)
+        if entry.what.startswith(work.HUB):
+            source, model = None, work.opened(entry.what)
+        else:
+            source, model = Source.pin(entry.what, self.folder, partial(opened, builders=BUILDERS))
         own = not isinstance(model, video.TemporalDetector)
         detector, classes = Detector.of(model), entry.settings.get("classes", None if own else model.classes)
         with staged(detector, footage.test.at(classes=classes)) as stage:
             footage = footage.at(size=stage.clips.shape, frames=detector.frames, classes=stage.clips.classes)
-        hashed = source.hashed(model) if isinstance(source, Source) else Hashed(source, digest(model.state_dict()))
-        return Subject(label, hashed, own), footage
+            with torch.no_grad():
+                answers = stage.detector(stage.on(footage.train or footage.test).batch([0])["x"])
+        if source is None:
+            return Subject(label, Hashed(entry.what, hash_state((model, answers), self.folder)[0]), own), footage
+        return Subject(label, source.hashed(model, answers), own), footage
 
     def _hardened(self, plain: Subject, footage: _Footage, seed: int, entry: Entry) -> Subject:
         if choose("method", entry.what, {NONE: None, **METHODS}) is None:
@@ -156,20 +163,21 @@ class VideoExperiment(Experiment):
         check(entry.settings, keywords(video.adversarial_training, "model", "clips", "method", *SET_BY_THE_STUDY))
         check_counts(entry.settings, "updates")
         check_side(entry.settings.get("patch_size", 1), *footage.train.shape)
-        settings = self._planned(entry.settings, seed) | {
+        settings = self._planned(entry.settings, footage, LONGER, seed) | {
             "method": entry.what,
             "threats": threats_for(entry.what, entry.settings.get("threats")),
             "eps": whole_levels(entry.settings.get("eps", EPS)),
         }
         return plain.hardened(entry.name, work.harden, {"clips": footage.lessons, "settings": settings})
 
-    def _planned(self, settings: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    def _planned(self, settings: Mapping[str, Any], footage: _Footage, times: int, seed: int) -> dict[str, Any]:
         usual = {"updates": self.updates} if self.updates else {}
-        return self.capped({**usual, **settings}, "updates") | {"effort": self.effort, "seed": seed}
+        default = times * planned_updates(footage.lessons.value, self.effort)
+        return self.capped({**usual, **settings}, "updates", default) | {"effort": self.effort, "seed": seed}
 
     def _attack(self, clips: Clips, entry: Entry) -> Row | None:
         if is_source(entry.what):
-            row = Row(Source.at(entry.what, self.folder), entry.without("keep"), entry.settings.get("keep"))
+            row = Row(Source.pin(entry.what, self.folder)[0], entry.without("keep"), entry.settings.get("keep"))
         elif choose("attack", entry.what, {NONE: None, **KINDS}):
             row = Row(entry.what, entry.without("keep"), entry.settings.get("keep"))
         else:
@@ -184,7 +192,7 @@ class VideoExperiment(Experiment):
             require(is_noise, "keep is for universal noise. Remove it.")
             frame_mask(row.keep, clips.frames)
         steps = self.steps if self.steps and isinstance(attack, Universal) and not row.control else attack.steps
-        return replace(row, settings=self.capped({"steps": steps, **row.settings}, "steps"))
+        return replace(row, settings=self.capped({"steps": steps, **row.settings}, "steps", steps))
 
     def _cell(self, labels: dict[str, Any], subject: Subject, footage: _Footage, row: Row | None) -> Cell:
         name, needs = labels["attack"], {}

@@ -11,7 +11,7 @@ import torch
 from feint import video
 from feint.core import store
 from feint.study.sources import Source, restored
-from feint.study.tasks import Product
+from feint.study.tasks import Product, stored_as
 from feint.study.video.attacks import Row
 from feint.video import Added, Clips, PerInstance, Universal
 from feint.video.evaluation import Attacked, Threat, scored
@@ -23,25 +23,29 @@ HUB = "hf:"
 Model = Product | Source | str
 
 
+@stored_as("feint.study.video.work.train")
 def train(clips: Clips, settings: Mapping[str, Any], device: torch.device) -> Product:
     return Product({}, store.serialise(video.train(clips, device=device, **settings)))
 
 
+@stored_as("feint.study.video.work.harden")
 def harden(model: Model, clips: Clips, settings: Mapping[str, Any], device: torch.device) -> Product:
     hardened = video.adversarial_training(opened(model), clips, device=device, **settings)
     return Product({"hardening_seconds": hardened.seconds}, store.serialise(hardened.model))
 
 
+@stored_as("feint.study.video.work.fit")
 def fit(model: Model, clips: Clips, row: Row, seed: int, device: torch.device) -> Product:
     attack = replace(row.built(seed), device=device)
     assert isinstance(attack, Universal)
     return Product({}, safetensors.torch.save({"values": attack.fit(opened(model), clips).values.contiguous()}))
 
 
+@stored_as("feint.study.video.work.score")
 def score(
     model: Model, clips: Clips, row: Row | None, seed: int, device: torch.device, fitted: Product | None = None
 ) -> Product:
-    with staged(opened(model), clips, seed=seed, device=device) as stage:
+    with _staged(model, clips, row, seed, device) as stage:
         clean = scored(stage)
         attacked = clean if row is None else scored(stage, _threat(stage, row, seed, fitted))
         differentiable = stage.detector.differentiable
@@ -57,12 +61,13 @@ def score(
     return Product(figures | (model.figures if isinstance(model, Product) else {}))
 
 
+@stored_as("feint.study.video.work.picture")
 def picture(
     model: Model, clips: Clips, row: Row | None, seed: int, device: torch.device, fitted: Product | None = None
 ) -> Product:
     """The one clip's last frame under attack, what is detected there, and the perturbation spread over 0 to 255."""
     seen: list[Attacked] = []
-    with staged(opened(model), clips, seed=seed, device=device) as stage:
+    with _staged(model, clips, row, seed, device) as stage:
         (found,) = scored(stage, _threat(stage, row, seed, fitted), seen.append).detections
     images = {"frame": seen[0].x[0, -1]}
     if (perturbation := seen[0].perturbation) is not None:
@@ -79,6 +84,12 @@ def opened(model: Model) -> Any:
     if isinstance(model, Source):
         return model.open(partial(store.opened, builders=BUILDERS))
     return restored(model) if isinstance(model, Product) else video.load_hub(model.removeprefix(HUB))
+
+
+def _staged(model: Model, clips: Clips, row: Row | None, seed: int, device: torch.device) -> Any:
+    attack = row and row.built(seed)
+    tuned = not isinstance(attack, PerInstance) or attack.tuned
+    return staged(opened(model), clips, seed=seed, device=device, tuned=tuned)
 
 
 def _threat(stage: Stage, row: Row | None, seed: int, fitted: Product | None) -> Threat:
