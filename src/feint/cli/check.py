@@ -7,7 +7,7 @@ import typer
 
 import feint
 from feint.cli.options import Device, Quiet, amounts, option
-from feint.cli.series import Classes, Decimal, Fill, Group, Header, Id, Ignore, Layout, Output, Thresholds, Time
+from feint.cli.series import Classes, Decimal, Fill, Group, Header, Id, Ignore, Layout, Output, Rows, Thresholds, Time
 
 
 def check(
@@ -19,7 +19,7 @@ def check(
     classes: Classes = None,
     label: Annotated[str | None, option("COLUMN", "The labels, several 0/1 columns, or the word none.")] = None,
     id: Id = None, time: Time = None, group: Group = None, ignore: Ignore = None, decimal: Decimal = None,
-    header: Header = None, device: Device = None, quiet: Quiet = False,
+    header: Header = None, rows: Rows = None, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Score new series against a monitor. Alarms don't change the exit status.
 
@@ -28,6 +28,6 @@ def check(
     result = feint.series.check(
         file, monitor, model, classes=classes, layout=layout, thresholds=amounts("--thresholds", thresholds),
         fill=fill, output=output, device=device, quiet=quiet,
-        label=label, id=id, time=time, group=group, ignore=ignore, decimal=decimal, header=header,
+        label=label, id=id, time=time, group=group, ignore=ignore, decimal=decimal, header=header, rows=rows,
     )  # fmt: skip
     print(json.dumps(result.as_dict(), allow_nan=False) if as_json else result)

@@ -37,6 +37,7 @@ Group = Annotated[str | None, option("COLUMN", "Keeps each patient or machine on
 Ignore = Annotated[str | None, option("COLUMNS", "Columns to leave out.")]
 Decimal = Annotated[str | None, option("MARK", "The decimal mark: . or ,")]
 Header = Annotated[bool | None, typer.Option(help="Whether the first row names the columns.")]
+Rows = Annotated[str | None, option("series", "Each row is a series, though DATA looks like a recording.")]
 Model = Annotated[str, option("MODEL", "A built-in name, a saved file or file.py:function.", "--model")]
 Eps = Annotated[str | None, option("E", "The budget, in your units: one, or one for each channel.")]
 Norm = Annotated[str, option("linf|l2", "How a change is measured.")]
@@ -52,7 +53,7 @@ Output = Annotated[str | None, option("KIND", "logits or probabilities. [default
 
 
 def _reading(context: typer.Context) -> dict[str, Any]:
-    names = ("test", "label", "id", "time", "group", "ignore", "decimal", "header")
+    names = ("test", "label", "id", "time", "group", "ignore", "decimal", "header", "rows")
     return {name: context.params[name] for name in names}
 
 
@@ -78,7 +79,7 @@ def info(
     data: Source,
     as_json: AsJson = False,
     test: Test = None, label: Label = None, id: Id = None, time: Time = None, group: Group = None,
-    ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
+    ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
 ) -> None:  # fmt: skip
     """Show what feint reads from DATA.
 
@@ -94,7 +95,7 @@ def train(
     out: ModelFile,
     model: Annotated[str, option("NAME", "rescnn, rnn-attention, patchtst or s4.")] = "rescnn",
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
-    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
+    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
     effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Train a built-in model on the training series of DATA.
@@ -120,7 +121,7 @@ def audit(
     guide: Annotated[list[str] | None, option("MONITOR", "A further monitor for attacks to hide from.")] = None,
     judge: Annotated[list[str] | None, option("MONITOR", "A monitor to score attacks, in place of feint's.")] = None,
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
-    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
+    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
     effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Find how small a change fools a model, and whether a monitor would notice.
@@ -147,7 +148,7 @@ def harden(
     bounds: Bounds = None, quantum: Quantum = None, only_channels: OnlyChannels = None, only_steps: OnlySteps = None,
     layout: Layout = None, thresholds: Thresholds = None, fill: Fill = None, output: Output = None,
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
-    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None,
+    group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
     effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
 ) -> None:  # fmt: skip
     """Harden a copy of a model, fit a monitor for it, and audit the model before and after.

@@ -98,7 +98,7 @@ def _read(source: str | Path, test: str | Path | None, options: Options, shape: 
     """All series as one part, or the training and the test part."""
     path = Path(source).expanduser()
     if isinstance(source, str) and archive.is_name(source) and not path.exists():
-        path = archive.fetch(source)
+        path, options = archive.fetch(source), {**options, "rows": "series"}
     files = _folder_files(path) if path.is_dir() else [path]
     if test is not None:
         files[1:] = [Path(test).expanduser()]

@@ -25,3 +25,8 @@ def test_quoted_labels(parse):
 def test_refusals(parse, text, message):
     with pytest.raises(FeintError, match=message):
         parse("a.arff", text)
+
+
+def test_a_comment_at_a_line_s_end_is_no_part_of_the_label(parse):
+    records = parse("a.arff", STEPS + "@attribute c string\n@data\n1,2,a % checked, twice\n3,4,'5 %'\n5,6,50%\n")
+    assert list(records.y) == ["a", "5 %", "50%"]

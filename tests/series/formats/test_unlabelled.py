@@ -161,3 +161,37 @@ def test_training_still_needs_labels(new, tmp_path, file):
     new(file, WRITERS[file](X[:, :1]))
     with pytest.raises(FeintError):
         load(tmp_path / file)
+
+
+WALKS = X[:, 0].cumsum(1)
+TOO_LONG = {
+    "starts at zero": WALKS - WALKS[:, :1],
+    "ends at zero": WALKS - WALKS[:, -1:],
+    "starts at a hundred": 100 + WALKS - WALKS[:, :1],
+    "starts at a half": 0.5 + WALKS - WALKS[:, :1],
+    "starts at a set point": WALKS - WALKS[:, :1] + 20 + 5 * (np.arange(24)[:, None] % 3),
+    "counts": WHOLE[:, 0],
+    "coarse counts": X[:, 0].round(),
+}
+
+
+@pytest.mark.parametrize("count", [3, 24])
+@pytest.mark.parametrize(("file", "header"), [("a.csv", STEPS), ("a.csv", None), ("a.tsv", None)])
+@pytest.mark.parametrize("x", TOO_LONG.values(), ids=TOO_LONG)
+def test_a_step_too_many_is_never_a_label(new, x, file, header, count):
+    with pytest.raises(FeintError, match=r"series has 8|have 8 where the monitor takes 7|both look like labels"):
+        new(file, table(x[:count], header), (1, 7))
+
+
+def test_labels_that_are_all_zero_need_their_option(new):
+    text = table([0, *series] for series in X[:, 0])
+    with pytest.raises(FeintError, match="--label 1"):
+        new("a.tsv", text)
+    assert_array_equal(new("a.tsv", text, label="1").x, X[:, :1])
+
+
+@pytest.mark.parametrize("values", [X, WHOLE], ids=["fractions", "whole"])
+def test_a_spare_column_of_classes_is_the_label(new, values):
+    records = new("a.csv", table([*series, row % 2] for row, series in enumerate(values[:, 0])))
+    assert_array_equal(records.x, values[:, :1])
+    assert list(records.y) == ["0", "1"] * 12

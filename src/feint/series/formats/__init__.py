@@ -1,5 +1,6 @@
 """The file formats that hold series."""
 
+from functools import partial
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
@@ -14,8 +15,8 @@ from feint.series.formats.text import Reader, text_reader
 # In order of preference, for a folder that has one set in several formats.
 READERS: dict[str, Reader] = {
     ".ts": text_reader(ts.parse),
-    ".tsv": text_reader(delimited.parse_ucr),
-    ".txt": text_reader(delimited.parse_ucr),
+    ".tsv": text_reader(partial(delimited.parse, label_first=True)),
+    ".txt": text_reader(partial(delimited.parse, label_first=True)),
     ".arff": text_reader(arff.parse),
     ".csv": text_reader(delimited.parse),
     ".npz": npz.read,
@@ -30,8 +31,9 @@ def read(path: Path, options: Options, shape: Shape | None = None) -> list[Recor
     require(suffix in READERS, f"{path}: feint reads series from {', '.join(READERS)}. Save it as one of these.")
     for option in (option for option, value in options.items() if value is not None):
         require(option in Options.__annotations__, f"Unknown option {option!r}.")
-        anywhere = option == "label" and shape is not None and says_unlabelled(options)
+        anywhere = option == "rows" or (option == "label" and shape is not None and says_unlabelled(options))
         require(suffix in TABLES or anywhere, f"{path}: --{option} is for tables ({', '.join(TABLES)}). Leave it out.")
+    require(options.get("rows") in (None, "series"), f"--rows can only be 'series', not {options.get('rows')!r}.")
     try:
         check_bytes(path, path.stat().st_size)
         return READERS[suffix](path, options, shape)

@@ -4,9 +4,10 @@ import re
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import comma_separated
-from feint.series.formats.header import NAMES, plain
+from feint.series.formats.header import NAMES, check_step_order, plain
 from feint.series.formats.limits import check_shape
 from feint.series.formats.options import Options, says_unlabelled
+from feint.series.formats.recording import CUT_IT, refuse_recording
 from feint.series.formats.records import Records, gather, name_of, stack_channels
 from feint.series.formats.shape import Shape
 from feint.series.formats.text import Text
@@ -20,11 +21,13 @@ NUMERIC = ("numeric", "real", "integer")
 def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     header, body = text.sections()
     labelled = shape is None or _has_labels(header, options, shape)
-    steps, declared = _attributes(header, labelled)
+    names, declared = _attributes(header, labelled)
+    steps = len(names)
     series, labels = [], []
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         require(not line.lstrip().startswith("{"), f"{where}: feint doesn't read sparse rows. Save the file in full.")
+        line = _strip_comment(line)
         values, label = _split(line.strip()) if labelled else (line.strip(), "")
         channels = [comma_separated(where, channel) for channel in values.strip("'\" \t").split("\\n")]
         require(
@@ -37,6 +40,9 @@ def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     records = gather(body.origin, series, labels, optional=shape is not None)
     unknown = [bool(declared and label) and label not in declared for label in records.y]
     body.origin.refuse(unknown, "the label isn't among those of the last @attribute. Correct one or the other.")
+    if not any(line.lower().split()[-1] == "relational" for line in header.lines):
+        refuse_recording(records, names, options, shape)
+    check_step_order(text.origin.source, names)
     return records
 
 
@@ -50,28 +56,36 @@ def _has_labels(header: Text, options: Options, shape: Shape) -> bool:
     require(
         alike or says_unlabelled(options) or (len(steps) == shape.length and steps[-1] not in NAMES["label"]),
         f"{header.origin.source}: the last attribute, {found[-1][1]}, may hold labels or a time step. "
-        "List its classes, as in {a,b}, or pass --label none if it holds values.",
+        f"List its classes, as in {{a,b}}, or pass --label none if it holds values. {CUT_IT}",
     )
     return False
 
 
-def _attributes(header: Text, labelled: bool) -> tuple[int, set[str]]:
-    """The number of steps, and the labels if they are declared."""
-    kinds = {row: match[2] for row, line in enumerate(header.lines) if (match := ATTRIBUTE.fullmatch(line))}
+def _attributes(header: Text, labelled: bool) -> tuple[list[str], set[str]]:
+    """The names of the steps, and the labels if they are declared."""
+    found = {row: match for row, line in enumerate(header.lines) if (match := ATTRIBUTE.fullmatch(line))}
+    kinds = {row: match[2] for row, match in found.items()}
     require(len(kinds) > 1, f"{header.origin.source}: expected an @attribute for each step, then one for the label.")
     last, label = kinds.popitem() if labelled else (0, "{}")
     require(
         label.startswith("{") or label.lower() == "string",
         f"{header.origin.at(last)}: the last attribute must list the classes, as in {{a,b}}. "
-        "A numeric one means regression.",
+        f"A numeric one means regression. {CUT_IT}",
     )
     for row, kind in kinds.items():
         if not kind.lower().startswith((*NUMERIC, "relational")):
-            raise FeintError(f"{header.origin.at(row)}: only the label may be other than numeric. Remove this one.")
-    steps = sum(kind.lower().startswith(NUMERIC) for kind in kinds.values())
-    check_shape(header.origin.source, 1, 1, steps)
+            where = header.origin.at(row)
+            raise FeintError(f"{where}: only the label may be other than numeric. Remove this one. {CUT_IT}")
+    names = [_unquote(found[row][1]) for row, kind in kinds.items() if kind.lower().startswith(NUMERIC)]
+    check_shape(header.origin.source, 1, 1, len(names))
     listed = FIELD.findall(label[1:].rpartition("}")[0])
-    return steps, {name_of(_unquote(field)) for field in listed}
+    return names, {name_of(_unquote(field)) for field in listed}
+
+
+def _strip_comment(line: str) -> str:
+    """The line up to a `%` that follows a space outside quotes. A label may end in one, as `50%` does."""
+    unquoted = re.sub(QUOTED, lambda match: "_" * len(match[0]), line) if "%" in line else ""
+    return line[: match.start()] if (match := re.search(r"\s%", unquoted)) else line
 
 
 def _split(line: str) -> tuple[str, str]:

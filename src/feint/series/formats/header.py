@@ -1,4 +1,4 @@
-"""Tells a table's title and header from its series."""
+"""Tells a table's title and header from its series, and reads the names in the header."""
 
 import re
 
@@ -17,6 +17,25 @@ NAMES = {
     "group": {"group", "groupid", "patient", "patientid", "subject", "subjectid", "machine", "machineid"},
     "index": {"", "index", "idx", "row", "unnamed0"},
 }
+LAST_NUMBER = re.compile(r"[-+]?\d(?:[-+\d.,:/ ]|[eET](?=[-+\d]))*(?=\D*$)")
+STEP_NAME = re.compile(r"(.*[\W_])?((t|time|step|timestep|lag|hour|day|week|month)[\W_]*#|#\s*(ms|s|sec|min|h))")
+
+
+def stem(name: str) -> str:
+    """The name that a channel's steps share: `ax#` for `ax12`."""
+    return LAST_NUMBER.sub("#", name.casefold())
+
+
+def is_step_name(name: str) -> bool:
+    """Whether the name says that its column is a time step, as `t0` and `5ms` do. `V1` and `1` could be anything."""
+    return STEP_NAME.fullmatch(stem(name)) is not None
+
+
+def check_step_order(source: str, names: list[str]) -> None:
+    """Refuses the steps of one channel if they were sorted as text, as in t1, t10, t2."""
+    numbers = [[float(part) for part in re.findall(r"\d+(?:\.\d+)?", name)] for name in names]
+    if len(set(map(stem, names))) == 1 and names == sorted(names) and numbers != sorted(numbers):
+        raise FeintError(f"{source}: the steps are out of order, sorted as text. Sort them by their numbers.")
 
 
 def plain(name: str) -> str:

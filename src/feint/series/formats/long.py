@@ -1,17 +1,17 @@
 """A table with a row for each time step, in any order: an id, a time, the label and a column for each channel."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from feint.core.errors import require
-from feint.series.formats.cells import time_ranks
 from feint.series.formats.columns import Columns, labels
 from feint.series.formats.limits import check_shape
+from feint.series.formats.recording import CUT_IT
 from feint.series.formats.records import Array, Origin, Records, gather, name_of
 from feint.series.formats.table import Table
+from feint.series.formats.times import rank_times
 
 
 def parse(table: Table, columns: Columns, time: int) -> Records:
@@ -21,20 +21,23 @@ def parse(table: Table, columns: Columns, time: int) -> Records:
 
 
 def require_id(table: Table, time: int, *, unless: bool) -> None:
-    source = table.origin.source
-    require(unless, f"{source}: name the column that tells the series apart with --id. {_if_wide(table, time)}")
+    advice = f"{_if_wide(table, time)} {CUT_IT}"
+    require(unless, f"{table.origin.source}: name the column that tells the series apart with --id. {advice}")
 
 
 def collect(table: Table, columns: Columns, time: int, *, optional: bool = False) -> Records:
     """Without an id there is one series. New series, whose labels are `optional`, keep the order of the file."""
+    import pandas as pd
+
     origin, source = table.origin, table.origin.source
     require(columns.values, f"{source}: no column is left for the values.")
     check_shape(source, 1, len(columns.values), 1)
     texts, values = table.read(columns.keys, columns.values)
     ids = np.full(len(values), "1", object) if columns.id is None else texts[columns.id]
     origin.refuse(ids == "", "the id is missing. Fill it in on every row.")
-    series = _ranked(origin, ids, lambda names, _: np.arange(len(names)) if optional else _id_ranks(names))
-    steps = _steps(origin, series, _ranked(origin, texts[time], time_ranks))
+    codes, distinct = pd.factorize(ids)
+    series = codes if optional else _id_ranks(list(distinct))[codes]
+    steps = _steps(origin, series, rank_times(origin.at, texts[time], series))
     require(steps.any(), f"{source}: every id has a single row. {_if_wide(table, time)}")
     firsts = np.unique(series, return_index=True)[1]
     for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
@@ -56,14 +59,6 @@ def _if_wide(table: Table, time: int) -> str:
     return f"If each row is a whole series, pass --ignore {table.title(time)}."
 
 
-def _ranked(origin: Origin, cells: Array, rank: Callable[[list[str], Callable[[int], str]], Array]) -> Array:
-    """(rows,): ranks worked out once for each distinct cell."""
-    import pandas as pd
-
-    codes, distinct = pd.factorize(cells)
-    return np.asarray(rank(list(distinct), lambda code: origin.at(int((codes == code).argmax())))[codes])
-
-
 def _id_ranks(ids: list[str]) -> Array:
     """Natural order, `s2` before `s10`, so that the order of the rows doesn't matter."""
     keys = [(re.sub(r"\d+", lambda digits: digits[0].zfill(40), name), name) for name in ids]
@@ -75,7 +70,11 @@ def _steps(origin: Origin, series: Array, times: Array) -> Array:
     order = np.lexsort((times, series))
     repeated, steps = np.zeros(len(order), bool), np.empty(len(order), np.intp)
     repeated[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(times[order]) == 0)
-    origin.refuse(repeated, "an earlier row has the same id and time. Keep one row, with a column for each channel.")
+    origin.refuse(
+        repeated,
+        "an earlier row has the same id and time. Keep one row, with a column for each channel. If the clock was put "
+        f"back or is too coarse, number the steps instead. {CUT_IT}",
+    )
     steps[order] = np.arange(len(order)) - np.searchsorted(series[order], series[order])
     return steps
 
@@ -86,5 +85,5 @@ def _check_constant(table: Table, column: int, cells: Array, firsts: Array) -> N
     table.origin.refuse(
         differs,
         f"{table.title(column)!r} differs from an earlier row with this id. "
-        "Give every row of a series the same, or choose other columns with --id and --label.",
+        f"Give every row of a series the same, or choose other columns with --id and --label. {CUT_IT}",
     )

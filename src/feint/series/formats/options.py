@@ -15,6 +15,7 @@ class Options(TypedDict, total=False):
     ignore: str | None  # columns to leave out, with commas between
     decimal: str | None  # "." or ","
     header: bool | None  # whether the first row names the columns
+    rows: str | None  # "series" reads each row as a whole series, even if the table looks like a recording
 
 
 def says_unlabelled(options: Options) -> bool:

@@ -132,6 +132,8 @@ def tabulate(text: Text, options: Options) -> Table:
     filled = text.select([row for row, line in enumerate(text.lines) if not BLANK.fullmatch(line)])
     require(filled.lines, f"{source}: the file is empty.")
     delimiter = _delimiter(filled.lines)
+    if delimiter == "," and all(line.endswith(";") for line in filled.lines[:HEAD_ROWS][-10:]):  # as WISDM's rows do
+        filled = Text(filled.origin, [line.removesuffix(";") for line in filled.lines])
     rows = _join_quoted(filled, delimiter)
     widths = _widths(rows.lines, delimiter)
     if max(widths) > 2 * MAX_STEPS:  # too wide whichever columns turn out to be steps

@@ -6,8 +6,9 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats import long, wide
-from feint.series.formats.cells import is_missing, is_text
+from feint.series.formats.cells import is_missing, is_text, number
 from feint.series.formats.columns import Columns, has_few_values, is_discrete
+from feint.series.formats.header import is_step_name, stem
 from feint.series.formats.options import says_unlabelled
 from feint.series.formats.records import Origin, Records, gather
 from feint.series.formats.shape import Shape
@@ -34,12 +35,13 @@ def _wide(table: Table, columns: Columns, shape: Shape, label_first: bool) -> Re
     columns = _with_id(table, columns, shape, label_first)
     if _undecided(table, columns) and (label := _label(table, columns, shape, label_first)) is not None:
         columns = replace(columns, labels=[label], values=[column for column in columns.values if column != label])
+    transposed = len(columns.values) < len(table.body.lines) == shape.length
     require(
-        table.options.get("label") or columns.keys or not len(columns.values) < len(table.body.lines) == shape.length,
+        table.options.get("label") or table.options.get("rows") or columns.keys or not transposed,
         f"{table.origin.source}: there is a row for each of the monitor's {shape.length} steps. {wide.IF_LONG} "
-        "If each column is a series, transpose the table. If each row is one, pass --label none.",
+        "If each column is a series, transpose the table. If each row is one, pass --rows series.",
     )
-    return wide.collect(table, columns, optional=True)
+    return wide.collect(table, columns, shape)
 
 
 def _undecided(table: Table, columns: Columns) -> bool:
@@ -94,13 +96,18 @@ def _label(table: Table, columns: Columns, shape: Shape, label_first: bool) -> i
     if apart := [end for end in beside if _stands_apart(table, values, end)]:
         found = [end for end in apart if is_discrete(table.sample[end]) or not any(table.sample[end])]
         return _only(table, found)
-    if table.header and 1 < len({wide.stem(table.header[column]) for column in values}) < len(values):
+    if table.header and 1 < len({stem(table.header[column]) for column in values}) < len(values):
         return None  # the names put every column in a channel
     found = [end for end in beside if is_discrete(table.sample[end]) or _stands_out(table, end, beside[end])]
     if spare > 0:
+        found = [end for end in found if not is_step_name(table.title(end))]
         if len(found) == 2 and len(table.body.lines) >= TELLING_ROWS:
             found = [end for end in found if has_few_values(table.sample[end])] or found
-        return _only(table, found[:1] if label_first and not table.header else found)
+        label = _only(table, found[:1] if label_first and not table.header else found)
+        if label is not None and _could_be_step(table, label, beside[label]):
+            cause = f"may hold labels, or a step of series that have {len(values)} where the monitor takes"
+            raise _doubt(table, label, f"{cause} {shape.length}")
+        return label
     for end in found:  # a label beside series that are shorter than the monitor's?
         if spare < 0 or _stands_out(table, end, beside[end]):
             raise _doubt(table, end, "may hold labels or a time step")
@@ -123,8 +130,8 @@ def _spare(table: Table, columns: Columns, shape: Shape) -> int:
 
 def _stands_apart(table: Table, values: list[int], column: int) -> bool:
     """Whether the column can't be a step: it holds text, or it alone isn't named like the numbered steps."""
-    stems = [wide.stem(table.header[other]) for other in values] if table.header else []
-    odd = len(set(stems)) < len(stems) and stems.count(wide.stem(table.header[column])) == 1
+    stems = [stem(table.header[other]) for other in values] if table.header else []
+    odd = len(set(stems)) < len(stems) and stems.count(stem(table.header[column])) == 1
     return odd or _is_words(table.sample[column])
 
 
@@ -133,6 +140,22 @@ def _stands_out(table: Table, column: int, beside: int) -> bool:
     cells, others = table.sample[column], table.sample[beside]
     repetitive = 2 * len(set(cells)) <= len(set(others)) and not any(map(is_missing, cells))
     return repetitive or (is_discrete(cells) and not is_discrete(others))
+
+
+def _could_be_step(table: Table, column: int, beside: int) -> bool:
+    """Whether an end column with few or whole values could be a step of series that are too long for the monitor."""
+    ours, theirs = (
+        np.array([number(cell.replace(",", ".")) for cell in table.sample[end]], float) for end in (column, beside)
+    )
+    ours, theirs = ours[np.isfinite(ours)], theirs[np.isfinite(ours)]
+    at_rest = not ours.any()  # series often start or end at zero
+    continues = len(ours) and (np.abs(theirs - ours) <= np.abs(ours) / 4).mean() > 0.9
+    if at_rest or continues or (ours % 1).any():
+        return True
+    if not is_discrete(table.sample[beside]):
+        return len(ours) >= TELLING_ROWS and not has_few_values(table.sample[column])
+    # Where the values are whole too, labels have to be far smaller or far more repetitive.
+    return not (5 * np.abs(ours).max() < np.median(np.abs(theirs)) or 4 * len(set(ours)) <= len(set(theirs)))
 
 
 def _is_words(cells: tuple[str, ...]) -> bool:

@@ -1,6 +1,5 @@
 """A table with a row for each series."""
 
-import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -9,11 +8,13 @@ import numpy as np
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import is_text
 from feint.series.formats.columns import Columns, has_few_values, is_discrete, labels
+from feint.series.formats.header import LAST_NUMBER, check_step_order, is_step_name, stem
 from feint.series.formats.limits import check_shape
+from feint.series.formats.recording import refuse_recording
 from feint.series.formats.records import Array, Records, gather, lengths_of
+from feint.series.formats.shape import Shape
 from feint.series.formats.table import Table
 
-LAST_NUMBER = re.compile(r"[-+]?\d(?:[-+\d.,:/ ]|[eET](?=[-+\d]))*(?=\D*$)")
 SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 IF_LONG = "If each row is a time step, name the columns with --id and --time."
 
@@ -25,8 +26,8 @@ def parse(table: Table, columns: Columns) -> Records:
     return collect(table, columns)
 
 
-def collect(table: Table, columns: Columns, *, optional: bool = False) -> Records:
-    """The series, once every column has its role."""
+def collect(table: Table, columns: Columns, shape: Shape | None = None) -> Records:
+    """The series, once every column has its role. With a `shape` they need no labels."""
     require(columns.values, f"{table.origin.source}: no column is left for the values.")
     channels = _channels(table, columns.values) if table.header else {"": columns.values}
     check_shape(table.origin.source, len(table.body.lines), len(channels), len(columns.values) // len(channels))
@@ -38,14 +39,18 @@ def collect(table: Table, columns: Columns, *, optional: bool = False) -> Record
         x = x[:, :, : lengths_of(x).max()]
     groups = None if columns.group is None else texts[columns.group]
     ids, names = None if columns.id is None else texts[columns.id], list(channels) if len(channels) > 1 else []
-    return gather(table.origin, x, y, groups, classes=classes, channels=names, ids=ids, optional=optional)
+    records = gather(table.origin, x, y, groups, classes=classes, channels=names, ids=ids, optional=shape is not None)
+    titles = [table.title(column) for column in columns.values] if table.header else []
+    refuse_recording(records, titles, table.options, shape, () if 0 in columns.values else table.sample[0])
+    return records
 
 
 def label_candidates(table: Table, columns: Columns) -> list[int]:
     """The end columns that have few distinct values."""
     values = without_index(table, columns).values
     filled = [column for column in values if any(table.sample[column])]
-    return [column for column in sorted({*filled[:1], *filled[-1:]}) if has_few_values(table.sample[column])]
+    ends = [column for column in sorted({*filled[:1], *filled[-1:]}) if not is_step_name(table.title(column))]
+    return [column for column in ends if has_few_values(table.sample[column])]
 
 
 def _with_label(table: Table, columns: Columns) -> Columns:
@@ -80,11 +85,6 @@ def _counts_rows(table: Table, column: int) -> bool:
     return rising and numbers[-1] - numbers[0] == len(table.body.lines) - 1
 
 
-def stem(name: str) -> str:
-    """The name that a channel's steps share."""
-    return LAST_NUMBER.sub("#", name.casefold())
-
-
 def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
     """The columns of each channel: `t0, t1, ...` is one, and `ax0, ax1, ..., ay0, ay1, ...` are two."""
     source, stems = table.origin.source, defaultdict(list)
@@ -107,6 +107,8 @@ def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
         ordered and [column for group in stems.values() for column in group] == values,
         f"{source}: the numbers in the header are out of order. Put the steps in order, one channel after another.",
     )
+    for group in stems.values():
+        check_step_order(source, [table.header[column] for column in group])
     return stems
 
 
