@@ -35,7 +35,7 @@ def fetch(name: str) -> Path:
 
 
 def _download(url: str, folder: Path) -> None:
-    """Fills the folder whole or not at all."""
+    """Downloads and unpacks a set. The folder appears only once it is complete."""
     from pooch import HTTPDownloader
 
     name = folder.name
@@ -44,11 +44,11 @@ def _download(url: str, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent, prefix=".download-") as scratch:
             packed, unpacked = Path(scratch, ".zip"), Path(scratch, name)
-            HTTPDownloader(progressbar=_Meter(url), timeout=TIMEOUT_SECONDS)(url, packed, None)
+            HTTPDownloader(progressbar=_SizeLimit(url), timeout=TIMEOUT_SECONDS)(url, packed, None)
             _unpack(packed, unpacked, url, advice)
             unpacked.replace(folder)
-    except OSError as error:  # the errors of requests are among these
-        if not any(folder.glob("*")):  # else another process got there first
+    except OSError as error:  # this includes the errors of the requests library
+        if not any(folder.glob("*")):  # if it has files, another process has just downloaded them
             raise FeintError(
                 f"There is no file or folder {name!r}, and {url} couldn't be fetched ({error}). {advice}"
             ) from None
@@ -67,8 +67,8 @@ def _unpack(packed: Path, folder: Path, url: str, advice: str) -> None:
                 shutil.copyfileobj(source, target)
 
 
-class _Meter:
-    """Stops a download that is past the limit. pooch takes it for a progress bar."""
+class _SizeLimit:
+    """Stops a download that is past the limit. It has the methods of a progress bar, which pooch calls."""
 
     def __init__(self, url: str) -> None:
         self.url, self.total, self.received = url, 0, 0

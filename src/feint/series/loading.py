@@ -54,14 +54,38 @@ def load(
 ) -> Data:
     """Reads an archive set by name, a folder with `*_TRAIN.*` and `*_TEST.*`, or one file.
 
-    Where neither the source nor `test` has test series, a quarter of each class is held out by `seed`. Only
-    a `str` can be an archive name, and a file or folder of that name comes first. `classes` is as in `Data`.
+    Args:
+        source: A path, or as a `str` the name of a UCR or UEA set. A file or folder of that name comes first.
+        test: A file of test series. If neither it nor `source` has any, a quarter of each class is held out.
+        classes: The labels in the order of the model's outputs, or names for labels that count from 0.
+        seed: Chooses the series that are held out.
+        **options: How to read a table. `label`, `id`, `time`, `group` and `ignore` take columns, by name or by number
+            from 1. `decimal` is "." or ",", and `header` says whether the first row names the columns.
+            `rows="series"` reads a series from each row of a table that looks like a recording.
+
+    Example:
+        >>> from feint import series
+        >>> data = series.load("GunPoint")
+        >>> tuple(data.train.x.shape), data.classes
+        ((50, 1, 150), ['1', '2'])
     """
     return Data.from_records(_read(source, test, options), classes, seed, Path(source).resolve().stem)
 
 
 def info(source: str | Path, *, test: str | Path | None = None, **options: Unpack[Options]) -> Info:
-    """Summarises what `load` would read, without splitting it."""
+    """Summarises what `load` would read, without splitting it.
+
+    Args:
+        source: A path, or the name of a UCR or UEA set, as in `load`.
+        test: A file of test series, which are counted too.
+        **options: How to read a table, as in `load`.
+
+    Example:
+        >>> from feint import series
+        >>> summary = series.info("GunPoint")
+        >>> summary.series, summary.length, summary.classes
+        (200, (150, 150), {'1': 100, '2': 100})
+    """
     records = join(_read(source, test, options))
     x, y, lengths = records.x, records.y, lengths_of(records.x)
     counts = Counter(dict(zip(records.classes, y.sum(0).tolist(), strict=True)) if records.classes else y.tolist())
@@ -88,10 +112,10 @@ def load_new(source: str | Path | Values, y: Values | None, shape: Shape, option
     else:
         for option, value in options.items():
             require(value is None, f"{option}= is for files. Leave it out, and give an array's labels as y.")
-        records = gather(Origin("arrays"), shape.batch(source), y, optional=True)
+        records = gather(Origin("arrays"), shape.as_batch(source), y, optional=True)
     if says_unlabelled(options):
         records = replace(records, y=np.full(len(records.x), "", object), classes=())
-    return replace(records, x=shape.fitted(records, advice))
+    return replace(records, x=shape.pad_to_fit(records, advice))
 
 
 def _read(source: str | Path, test: str | Path | None, options: Options, shape: Shape | None = None) -> list[Records]:

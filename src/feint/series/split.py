@@ -11,8 +11,18 @@ from torch import Tensor
 class Split:
     """Series with their labels.
 
-    `x` is float32 (N, C, L), with NaN for missing values and padding. `y` is int64: (N,) indices into `classes`,
-    or (N, K) zeros and ones where a series has several labels. `groups` (N,) numbers each patient or machine.
+    Args:
+        x: The series, float32 (N, C, L), with NaN for missing values and padding.
+        y: The labels, int64: (N,) indices into `classes`, or (N, K) zeros and ones for several labels a series.
+        classes: The name of each class.
+        groups: A number (N,) for each series' patient or machine. A group stays on one side of every split.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> split = series.Split(torch.zeros(4, 1, 8), torch.tensor([0, 0, 1, 1]), ["ok", "fault"])
+        >>> split[1:3].y.tolist()
+        [0, 1]
     """
 
     x: Tensor
@@ -38,12 +48,12 @@ class Split:
     def sample(self, count: int | None, generator: torch.Generator) -> Tensor:
         """Sorted rows of at most `count` series, stratified by class. Rare classes are kept."""
         strata = self._strata()
-        # Sainte-Laguë's apportionment, after one seat for each class, the rarest first.
-        turn = (_ranks(strata, generator) + 0.5) / strata.bincount()[strata].double()
+        # Each class gets one series, the rarest class first. The rest are shared out in proportion to class size.
+        priority = (_ranks(strata, generator) + 0.5) / strata.bincount()[strata].double()
         for rows in sorted((member.nonzero()[:, 0] for member in self.members.T if member.any()), key=len):
-            first = rows[turn[rows].argmin()]
-            turn[first] = turn[first].clamp(max=-1 / len(rows))
-        return turn.argsort(stable=True)[:count].sort().values
+            first = rows[priority[rows].argmin()]
+            priority[first] = priority[first].clamp(max=-1 / len(rows))
+        return priority.argsort(stable=True)[:count].sort().values
 
     def folds(self, count: int, generator: torch.Generator) -> Tensor:
         """(N,): a fold from 0 to `count` - 1 for each series, stratified by class, with each group in one fold."""
@@ -56,7 +66,7 @@ class Split:
         return _balance(tally / tally.sum(0).clamp(min=1), count, generator)[groups]
 
     def held_out(self, parts: int, generator: torch.Generator) -> Tensor:
-        """(N,): whether each series is among the one in `parts` set aside. Groups stay whole; no class is all taken."""
+        """(N,): marks about 1 / `parts` of the series to hold out. Groups stay whole, and training keeps each class."""
         members = self.members
         if self.groups is None:
             strata, units = self._strata(), torch.arange(len(self))

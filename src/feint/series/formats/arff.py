@@ -4,7 +4,7 @@ import re
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import comma_separated
-from feint.series.formats.header import NAMES, check_step_order, plain
+from feint.series.formats.header import NAMES, check_step_order, normalise_name
 from feint.series.formats.limits import check_shape
 from feint.series.formats.options import Options, says_unlabelled
 from feint.series.formats.recording import CUT_IT, refuse_recording
@@ -49,7 +49,7 @@ def parse(text: Text, options: Options, shape: Shape | None) -> Records:
 def _has_labels(header: Text, options: Options, shape: Shape) -> bool:
     """A numeric last attribute is a step if it is named like the one before, or if the monitor's length needs it."""
     found = [match for line in header.lines if (match := ATTRIBUTE.fullmatch(line))]
-    steps = [plain(match[1]) for match in found if match[2].lower().startswith(NUMERIC)]
+    steps = [normalise_name(match[1]) for match in found if match[2].lower().startswith(NUMERIC)]
     if len(found) < 2 or not found[-1][2].lower().startswith(NUMERIC):
         return True
     alike = len({re.sub(r"\d+", "", name) for name in steps[-2:]}) == 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from feint.core.errors import FeintError, choose, require
 from feint.series.formats.cells import is_missing, is_text, number
-from feint.series.formats.header import NAMES, plain
+from feint.series.formats.header import NAMES, normalise_name
 from feint.series.formats.options import says_unlabelled
 from feint.series.formats.records import Array
 from feint.series.formats.table import Table
@@ -29,7 +29,7 @@ class Columns:
         return [column for column in (*self.labels, self.id, self.time, self.group) if column is not None]
 
 
-def assign(table: Table, *, optional: bool = False) -> Columns:
+def assign_roles(table: Table, *, optional: bool = False) -> Columns:
     """The roles that the options give, and then those that the header's names do.
 
     Where labels are `optional`, `--label none` leaves out a column named like one, except `y`, which may be a channel.
@@ -37,15 +37,15 @@ def assign(table: Table, *, optional: bool = False) -> Columns:
     unlabelled = optional and says_unlabelled(table.options)
     options = {**table.options, "label": None} if unlabelled else table.options
     given = {role: _find(table, str(options.get(role) or "")) for role in ("label", "id", "time", "group", "ignore")}
-    free = _free(table, {column for columns in given.values() for column in columns})
+    free = _unassigned(table, {column for columns in given.values() for column in columns})
     if unlabelled and table.header:
-        free = [column for column in free if plain(table.header[column]) not in NAMES["label"] - {"y"}]
+        free = [column for column in free if normalise_name(table.header[column]) not in NAMES["label"] - {"y"}]
     for role in ("id", "time") if unlabelled else ("label", "id", "time"):
-        given[role] = given[role] or _named(table, free, role)
+        given[role] = given[role] or _find_by_usual_name(table, free, role)
         free = [column for column in free if column not in given[role]]
     id, time, group = (_single(table, role, given[role]) for role in ("id", "time", "group"))
-    if stray := _named(table, free, "group"):
-        name = table.title(stray[0])
+    if groups := _find_by_usual_name(table, free, "group"):
+        name = table.title(groups[0])
         raise FeintError(
             f"{table.origin.source}: the column {name!r} doesn't look like a measurement. "
             f"Say what it is with --group {name}, --id {name} or --ignore {name}."
@@ -53,7 +53,7 @@ def assign(table: Table, *, optional: bool = False) -> Columns:
     return Columns(given["label"], id, time, group, free)
 
 
-def labels(table: Table, columns: Columns, texts: dict[int, Array]) -> tuple[Array | None, list[str]]:
+def read_labels(table: Table, columns: Columns, texts: dict[int, Array]) -> tuple[Array | None, list[str]]:
     """Each row's label (N,), or its zeros and ones (N, K) and their names."""
     if not columns.labels:
         return None, []
@@ -73,7 +73,8 @@ def is_discrete(cells: tuple[str, ...]) -> bool:
 def has_few_values(cells: tuple[str, ...]) -> bool:
     """Whether the column could hold labels."""
     distinct = set(cells)
-    words = any(map(is_text, distinct)) and 2 * cells.count("") < len(cells)  # among which NA and None are labels too
+    # In a column of text, NA and None are labels, so only empty cells count as missing.
+    words = any(map(is_text, distinct)) and 2 * cells.count("") < len(cells)
     return 2 * len(distinct) <= len(cells) and (words or is_discrete(cells))
 
 
@@ -100,20 +101,20 @@ def _column(table: Table, name: str) -> int:
         raise FeintError(f"{source}: {error}") from None
 
 
-def _free(table: Table, taken: set[int]) -> list[int]:
+def _unassigned(table: Table, taken: set[int]) -> list[int]:
     """The other columns, without a spreadsheet's empty margins and a data frame's index."""
     free = [column for column in range(len(table.sample)) if column not in taken]
     if not table.header:
         return free[next((place for place, column in enumerate(free) if any(table.sample[column])), 0) :]
     free = [column for column in free if table.header[column] or any(table.sample[column])]
-    while free and plain(table.header[free[0]]) in NAMES["index"]:
+    while free and normalise_name(table.header[free[0]]) in NAMES["index"]:
         del free[0]
     return free
 
 
-def _named(table: Table, free: list[int], role: str) -> list[int]:
+def _find_by_usual_name(table: Table, free: list[int], role: str) -> list[int]:
     """The column that has one of the role's usual names."""
-    matches = [column for column in free if plain(table.header[column]) in NAMES[role]] if table.header else []
+    matches = [column for column in free if normalise_name(table.header[column]) in NAMES[role]] if table.header else []
     # A single letter is as likely a channel: x, y and z, or T for temperature.
     matches = [column for column in matches if len(table.header[column]) > 1] or matches
     if len(matches) > 1 and role != "group":

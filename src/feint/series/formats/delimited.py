@@ -5,7 +5,7 @@ from dataclasses import replace
 from feint.core.errors import FeintError, require
 from feint.series.formats import long, unlabelled, wide
 from feint.series.formats.cells import is_text
-from feint.series.formats.columns import Columns, assign, is_discrete
+from feint.series.formats.columns import Columns, assign_roles, is_discrete
 from feint.series.formats.header import is_step_name
 from feint.series.formats.options import Options
 from feint.series.formats.recording import CUT_IT, MIN_ROWS
@@ -19,7 +19,7 @@ def parse(text: Text, options: Options, shape: Shape | None, *, label_first: boo
     """With `label_first`, a table without a header has its label first unless it clearly lies elsewhere."""
     table, columns = tabulate(text, options), None
     try:
-        columns = assign(table, optional=shape is not None)
+        columns = assign_roles(table, optional=shape is not None)
         if shape is not None:
             return unlabelled.parse(table, columns, shape, label_first=label_first)
         if label_first and columns.values and not (table.header or columns.labels) and _label_is_first(table, columns):

@@ -9,7 +9,7 @@ from feint.series.formats.cells import is_missing, is_number, is_text, number
 from feint.series.formats.options import Options
 from feint.series.formats.records import Origin
 
-# The names by which a column's role is known, as `plain` spells them.
+# The names by which a column's role is known, as `normalise_name` spells them.
 NAMES = {
     "label": {"label", "labels", "class", "classlabel", "target", "y"},
     "id": {"id", "series", "seriesid", "sampleid", "caseid", "instance", "instanceid", "recordid", "uniqueid"},
@@ -38,12 +38,12 @@ def check_step_order(source: str, names: list[str]) -> None:
         raise FeintError(f"{source}: the steps are out of order, sorted as text. Sort them by their numbers.")
 
 
-def plain(name: str) -> str:
+def normalise_name(name: str) -> str:
     """A column's name without case, punctuation or a unit in brackets."""
     return re.sub(r"(?<=.)[(\[]\D*[)\]]$|[\W_]", "", name.casefold())
 
 
-def locate(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str]]:
+def find_header(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str]]:
     """The first row of series among a table's first rows, and the header above it if there is one."""
     has_header = options.get("header")
     top = None if has_header is False else _header_row(head)
@@ -62,7 +62,7 @@ def _header_row(head: list[list[str]]) -> int | None:
     width = max(map(len, filled[len(filled) // 2 :]))
     for row, cells in enumerate(filled):
         if len(cells) >= max(width - 1, min(width, 3)):
-            named = any(plain(cell) in NAMES["label"] for cell in _unshared(cells, head[row + 1 :]))
+            named = any(normalise_name(cell) in NAMES["label"] for cell in _unique_text(cells, head[row + 1 :]))
             return row if named or all(map(is_text, cells)) else None
         if 2 * sum(map(is_number, cells)) > len(cells):
             break
@@ -72,29 +72,29 @@ def _header_row(head: list[list[str]]) -> int | None:
 def _title_rows(head: list[list[str]]) -> int:
     """How many rows have only one cell of text, which isn't a label further down."""
     for row, cells in enumerate(head):
-        if sum(map(bool, cells)) != 1 or not _unshared(cells, head[row + 1 :]):
+        if sum(map(bool, cells)) != 1 or not _unique_text(cells, head[row + 1 :]):
             return row
     return 0
 
 
-def _unshared(row: list[str], below: list[list[str]]) -> list[str]:
-    """The row's text that doesn't recur, as a label would."""
+def _unique_text(row: list[str], below: list[list[str]]) -> list[str]:
+    """The row's cells of text that occur in no row below. A label would occur again."""
     texts = [cell for cell in row if is_text(cell)]
     shared = {cell for cells in below if cells != row for cell in cells} if texts else set()
     return [cell for cell in texts if cell not in shared]
 
 
 def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool | None:
-    """None where it can't be told."""
-    numbers, unshared = _numbers(row), _unshared(row, below)
-    if len(row) == 1 and unshared and all(len(cells) == 1 for cells in below):  # one series, a step a line
-        return _numeric(below, 0)
+    """Whether the row is a header, or None if that is ambiguous."""
+    numbers, unique = _numbers(row), _unique_text(row, below)
+    if len(row) == 1 and unique and all(len(cells) == 1 for cells in below):  # one series, a step a line
+        return _is_numeric_column(below, 0)
     if not numbers:
-        return len(unshared) > 1 and (2 * len(unshared) > sum(map(bool, row)) or None)
-    given = {plain(name) for value in options.values() if isinstance(value, str) for name in value.split(",")}
-    named = any(plain(cell) in NAMES["label"] | given - {""} for cell in unshared)
-    # Only text above numbers stands out: above other text it may be a rare label.
-    misplaced = sum(is_text(cell) and _numeric(below, column) for column, cell in enumerate(row))
+        return len(unique) > 1 and (2 * len(unique) > sum(map(bool, row)) or None)
+    given = {normalise_name(name) for value in options.values() if isinstance(value, str) for name in value.split(",")}
+    named = any(normalise_name(cell) in NAMES["label"] | given - {""} for cell in unique)
+    # Text above numbers suggests a header. Text above other text may just be a rare label.
+    misplaced = sum(is_text(cell) and _is_numeric_column(below, column) for column, cell in enumerate(row))
     counts = _is_axis(numbers) and 2 * sum(_is_axis(_numbers(cells)) for cells in below) < max(len(below), 1)
     if misplaced > len(numbers) or (named and (counts or misplaced)) or (misplaced and counts):
         return True
@@ -106,7 +106,7 @@ def _numbers(row: list[str]) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _numeric(rows: list[list[str]], column: int) -> bool:
+def _is_numeric_column(rows: list[list[str]], column: int) -> bool:
     cells = [row[column] for row in rows if column < len(row)]
     return any(map(is_number, cells)) and not any(map(is_text, cells))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from feint.core.errors import require
-from feint.series.formats.columns import Columns, labels
+from feint.series.formats.columns import Columns, read_labels
 from feint.series.formats.limits import check_shape
 from feint.series.formats.recording import CUT_IT
 from feint.series.formats.records import Array, Origin, Records, gather, name_of
@@ -48,7 +48,7 @@ def collect(table: Table, columns: Columns, time: int, *, optional: bool = False
     x = np.full(shape, np.nan, np.float32)
     x[series, :, steps] = values
     starts = replace(table, body=table.body.select(firsts.tolist()))
-    y, classes = labels(starts, columns, {column: cells[firsts] for column, cells in texts.items()})
+    y, classes = read_labels(starts, columns, {column: cells[firsts] for column, cells in texts.items()})
     groups = None if columns.group is None else texts[columns.group][firsts]
     channels = [table.title(column).casefold() for column in columns.values] if table.header else []
     names = None if columns.id is None else ids[firsts]

@@ -14,7 +14,7 @@ from feint.series.formats.records import Array, Origin, Records, gather, with_gr
 from feint.series.formats.shape import Shape
 from feint.series.formats.zips import open_zip
 
-npy: Any = np.lib.format  # has no types
+npy: Any = np.lib.format  # NumPy has no type annotations for this module
 
 
 def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
@@ -31,7 +31,7 @@ def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
 
 
 def _part(path: Path, arrays: dict[str, Array], side: str, shape: Shape | None) -> Records:
-    x = arrays[f"x{side}"] if shape is None else shape.batch(arrays[f"x{side}"])
+    x = arrays[f"x{side}"] if shape is None else shape.as_batch(arrays[f"x{side}"])
     y, groups = arrays.get(f"y{side}"), arrays.get(f"groups{side}")
     return gather(Origin(f"{path}, x{side}"), x, y, groups, optional=shape is not None)
 
@@ -48,7 +48,7 @@ def _sides(path: Path, names: set[str], *, optional: bool) -> tuple[str, ...]:
 
 
 def _check(where: str, archive: ZipFile, member: ZipInfo, *, is_series: bool) -> None:
-    """Judges an array by its header, since NumPy allocates whatever that claims."""
+    """Checks an array's header before it is loaded, since NumPy allocates whatever size the header claims."""
     with archive.open(member) as file:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(file)

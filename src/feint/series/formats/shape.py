@@ -16,7 +16,7 @@ class Shape:
     channels: int | None = None
     length: int | None = None
 
-    def batch(self, x: Values) -> Values:
+    def as_batch(self, x: Values) -> Values:
         """`x`, or a list of it if it is one series: (L,), or (C, L) where there are several channels."""
         try:
             sizes = np.shape(x)  # type: ignore[arg-type]
@@ -25,7 +25,7 @@ class Shape:
         flat = len(sizes) == 1 and sizes[0] > 0 and np.ndim(next(iter(x))) == 0  # type: ignore[arg-type]
         return [x] if flat or (len(sizes) == 2 and sizes[0] == self.channels != 1) else x  # type: ignore[return-value]
 
-    def fitted(self, records: Records, advice: str) -> Array:
+    def pad_to_fit(self, records: Records, advice: str) -> Array:
         """The series, padded with NaN to this length, or an error with the `advice` if they don't fit."""
         count, channels, steps = records.x.shape
         longest, length = int(lengths_of(records.x).max()), self.length or steps

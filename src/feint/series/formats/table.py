@@ -12,7 +12,7 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import EITHER_WAY, OTHER_MARK, is_number, is_text, number
-from feint.series.formats.header import locate
+from feint.series.formats.header import find_header
 from feint.series.formats.limits import MAX_STEPS, check_shape
 from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin
@@ -23,9 +23,9 @@ BLANK = re.compile(rf'[\s"\x1a{DELIMITERS}]*')
 HEAD_ROWS = 30
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 1_000, 300_000
 BLOCK_CELLS = 200_000
-LONG_LINE = 2_000  # characters from which NumPy counts faster than str.count
+LONG_LINE = 2_000  # NumPy counts faster than str.count in lines of this many characters or more
 SWAP_MARKS = str.maketrans(OTHER_MARK)
-FILLER = "nAn"  # a NaN to NumPy, in a spelling that shows which cells were empty
+FILLER = "nAn"  # NumPy reads this as NaN, and the odd spelling tells an empty cell from the label nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +51,20 @@ class Table:
 
     def read(self, keys: Sequence[int], columns: Sequence[int]) -> tuple[dict[int, Array], Array]:
         """The text (N,) of each of the columns `keys`, and the values (N, len(columns)) of `columns`."""
-        decimal, total = self._decimal(columns), len(self.body.lines)
+        decimal, total = self._find_decimal_mark(columns), len(self.body.lines)
         others = sorted({*range(len(self.sample))} - {*columns})
-        codes: dict[str, int] = defaultdict(count().__next__)  # stand in for text, so that a block is all numbers
+        # Each distinct text gets a number, so that NumPy can read a block as one array of floats.
+        codes: dict[str, int] = defaultdict(count().__next__)
         values, coded = np.empty((total, len(columns)), np.float32), np.empty((total, len(keys)), np.intp)
         size = max(1, BLOCK_CELLS // len(self.sample))
         for start in range(0, total, size):
-            block = self._block(range(start, min(start + size, total)), decimal, others, codes)
+            block = self._read_block(range(start, min(start + size, total)), decimal, others, codes)
             with np.errstate(over="ignore"):  # reported as an infinity, with its line
                 values[start : start + size], coded[start : start + size] = block.take(columns, 1), block[:, keys]
-        texts = np.array([_with_point(text.strip(), decimal) for text in codes], object)
+        texts = np.array([_use_decimal_point(text.strip(), decimal) for text in codes], object)
         return dict(zip(keys, texts[coded.T], strict=True)), values
 
-    def _block(self, rows: range, decimal: str, others: list[int], codes: dict[str, int]) -> Array:
+    def _read_block(self, rows: range, decimal: str, others: list[int], codes: dict[str, int]) -> Array:
         """(rows, columns), by NumPy's parser where the cells are plain and one by one where they aren't."""
         lines = self.body.lines[rows.start : rows.stop]
         if decimal == ".":
@@ -71,7 +72,8 @@ class Table:
                 return self._load(lines, others, codes.__getitem__)
         text, marks = "\n".join(lines), SWAP_MARKS if decimal == "," else {}
         if self.delimiter not in (" ", decimal) and '"' not in text and FILLER not in text:
-            with suppress(ValueError):  # with decimal points and no empty cells, both undone in the columns of text
+            # NumPy needs decimal points and no empty cells. Columns of text get their own spelling back.
+            with suppress(ValueError):
                 lines = _fill_empty(text.translate(marks), self.delimiter)
                 return self._load(lines, others, lambda cell: codes["" if cell == FILLER else cell.translate(marks)])
         return np.array([self._row(row, decimal, set(others), codes) for row in rows])
@@ -96,17 +98,17 @@ class Table:
         for column, cell in zip_longest(range(width), cells[:width], fillvalue=""):
             value = codes[cell] if column in others else number(cell, decimal, certain=certain)
             if value is None:
-                raise FeintError(self._complaint(row, int(column), cell))
+                raise FeintError(self._describe_bad_cell(row, int(column), cell))
             values.append(value)
         return values
 
-    def _complaint(self, row: int, column: int, cell: str) -> str:
+    def _describe_bad_cell(self, row: int, column: int, cell: str) -> str:
         where, title = f"{self.origin.at(row)}: {cell[:40]!r}", self.title(column)
         if is_number(cell):
             return f"{where} has another decimal mark than the rest. Correct it, or name the mark with --decimal."
         return f"{where} in column {title} isn't a number. Correct or empty it, or leave the column out with --ignore."
 
-    def _decimal(self, columns: Sequence[int]) -> str:
+    def _find_decimal_mark(self, columns: Sequence[int]) -> str:
         """The mark that most of the sampled values use."""
         if (given := self.options.get("decimal")) is not None:
             require(given in OTHER_MARK, f"--decimal is '.' or ',', not {given!r}.")
@@ -131,7 +133,7 @@ def tabulate(text: Text, options: Options) -> Table:
     source = text.origin.source
     filled = text.select([row for row, line in enumerate(text.lines) if not BLANK.fullmatch(line)])
     require(filled.lines, f"{source}: the file is empty.")
-    delimiter = _delimiter(filled.lines)
+    delimiter = _find_delimiter(filled.lines)
     if delimiter == "," and all(line.endswith(";") for line in filled.lines[:HEAD_ROWS][-10:]):  # as WISDM's rows do
         filled = Text(filled.origin, [line.removesuffix(";") for line in filled.lines])
     rows = _join_quoted(filled, delimiter)
@@ -139,7 +141,7 @@ def tabulate(text: Text, options: Options) -> Table:
     if max(widths) > 2 * MAX_STEPS:  # too wide whichever columns turn out to be steps
         check_shape(source, 1, 1, max(widths) - 1)
     head = [_split(rows, row, delimiter) for row in range(min(HEAD_ROWS, len(widths)))]
-    start, header = locate(head, rows.origin, options)
+    start, header = find_header(head, rows.origin, options)
     body, widths = rows.select(range(start, len(widths))), widths[start:]
     require(body.lines, f"{source}: there are no series below the header.")
     if header and rows.lines[start - 1] in body.lines:
@@ -149,7 +151,7 @@ def tabulate(text: Text, options: Options) -> Table:
     return Table(body, delimiter, header, _sample(body, delimiter, widths, len(header)), options)
 
 
-def _delimiter(lines: list[str]) -> str:
+def _find_delimiter(lines: list[str]) -> str:
     """The delimiter that sets most numbers apart."""
     starts = [line[:1000] for line in lines[:HEAD_ROWS][-10:]]
     found = {
@@ -203,7 +205,7 @@ def _join_quoted(text: Text, delimiter: str) -> Text:
 
 
 def _sample(body: Text, delimiter: str, widths: list[int], width: int) -> list[tuple[str, ...]]:
-    """The columns of some rows, the widest among them."""
+    """The cells of each column, in evenly spaced rows and the widest row."""
     widest = widths.index(max(widths))
     size = min(SAMPLE_ROWS, max(HEAD_ROWS, SAMPLE_CHARACTERS // len(body.lines[widest])))
     picked = sorted({widest, *np.linspace(0, len(widths) - 1, size, dtype=int).tolist()})
@@ -211,6 +213,6 @@ def _sample(body: Text, delimiter: str, widths: list[int], width: int) -> list[t
     return (columns + [("",) * len(picked)] * width)[:width] if width else columns
 
 
-def _with_point(text: str, decimal: str) -> str:
+def _use_decimal_point(text: str, decimal: str) -> str:
     """A label, id or time, with a decimal point if it is a number."""
     return text.replace(",", ".") if decimal == "," and "." not in text and not is_text(text) else text

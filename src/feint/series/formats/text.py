@@ -50,7 +50,7 @@ def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Read
             except LimitError as error:
                 raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
-                pass  # may be due to the cut, so the whole file decides
+                pass  # the preview is cut short, which may be the cause, so the whole file decides
         return [parse(_decode(path, path.read_bytes()), options, shape)]
 
     return read
@@ -59,7 +59,7 @@ def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Read
 def _decode(path: Path, raw: bytes) -> Text:
     from charset_normalizer import from_bytes
 
-    # The library scores prose, and its scores mean nothing for columns of numbers.
+    # The library's scores are made for prose, so they are ignored and the order of ENCODINGS decides.
     matches = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     text = "" if match is None else str(match)

@@ -21,45 +21,45 @@ def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     header, body = text.sections()
     source = text.origin.source
     tags = {name: values for name, *values in (line.lower().split() for line in header.lines)}
-    require(not _says(tags, "@targetlabel", "true"), f"{source}: @targetLabel means regression. feint needs classes.")
+    require(not _tag_is(tags, "@targetlabel", "true"), f"{source}: @targetLabel means regression. feint needs classes.")
     if shape is not None and not _has_labels(tags, body):
         lines = [(body.origin.at(row), line.rstrip(": \t")) for row, line in enumerate(body.lines)]
-        series = [_series(where, line, len(lines)) for where, line in lines]
-        return _checked(body.origin, tags, series, gather(body.origin, series, None, optional=True))
-    require(not _says(tags, "@classlabel", "false"), f"{source}: @classLabel is false. feint needs labelled series.")
+        series = [_parse_series(where, line, len(lines)) for where, line in lines]
+        return _check_tags(body.origin, tags, series, gather(body.origin, series, None, optional=True))
+    require(not _tag_is(tags, "@classlabel", "false"), f"{source}: @classLabel is false. feint needs labelled series.")
     series, labels = [], []
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         values, colon, label = line.rpartition(":")
-        series.append(_series(where, values or line, len(body.lines)))
+        series.append(_parse_series(where, values or line, len(body.lines)))
         require(colon and "," not in label, f"{where}: there is no label. It comes last, after a colon.")
         labels.append("" if shape is not None and label.strip() == "?" else label)
-    return _checked(body.origin, tags, series, gather(body.origin, series, labels, optional=shape is not None))
+    return _check_tags(body.origin, tags, series, gather(body.origin, series, labels, optional=shape is not None))
 
 
 def _has_labels(tags: dict[str, list[str]], body: Text) -> bool:
-    """As the tag says. Without one, a label is a single word after a line's last colon."""
+    """Whether there are labels. The tag decides; without one, a label is a single word after a line's last colon."""
     seen = bool(body.lines) and all(re.search(r":\s*[^,():\s][^,():]*$", line) for line in body.lines)
     require(
-        not (seen and _says(tags, "@classlabel", "false")),
+        not (seen and _tag_is(tags, "@classlabel", "false")),
         f"{body.origin.source}: @classLabel is false, but every line ends with a label. Correct the lines or the tag.",
     )
-    return seen or _says(tags, "@classlabel", "true")
+    return seen or _tag_is(tags, "@classlabel", "true")
 
 
-def _says(tags: dict[str, list[str]], tag: str, value: str) -> bool:
+def _tag_is(tags: dict[str, list[str]], tag: str, value: str) -> bool:
     return tags.get(tag, [])[:1] == [value]
 
 
-def _series(where: str, values: str, count: int) -> Array:
-    return (_timed if "(" in values else _plain)(where, values, count)
+def _parse_series(where: str, values: str, count: int) -> Array:
+    return (_parse_pairs if "(" in values else _parse_values)(where, values, count)
 
 
-def _plain(where: str, values: str, count: int) -> Array:
+def _parse_values(where: str, values: str, count: int) -> Array:
     return stack_channels(where, [comma_separated(where, channel) for channel in values.split(":")], count)
 
 
-def _timed(where: str, values: str, count: int) -> Array:
+def _parse_pairs(where: str, values: str, count: int) -> Array:
     """(C, L) from `(time,value)` pairs, with a step for each time that any channel has."""
     channels = re.split(r":(?![^()]*\))", values)
     require(all(map(PAIRS.fullmatch, channels)), f"{where}: expected (time,value) pairs with commas between them.")
@@ -76,16 +76,16 @@ def _timed(where: str, values: str, count: int) -> Array:
     return series
 
 
-def _checked(origin: Origin, tags: dict[str, list[str]], series: list[Array], records: Records) -> Records:
-    """Series that contradict the tags are the sign of a damaged file."""
+def _check_tags(origin: Origin, tags: dict[str, list[str]], series: list[Array], records: Records) -> Records:
+    """Returns the records, unless they contradict the tags, which shows that the file is damaged."""
     advice = "Correct the line or the tag."
     if declared := {name_of(word) for word in tags.get("@classlabel", [])[1:]}:
         unknown = [not declared.issuperset(label.lower().split()) for label in records.y]
         origin.refuse(unknown, f"the label isn't among those of @classLabel. {advice}")
     for tag in ("@dimension", "@dimensions"):
-        if tags.get(tag) and not _says(tags, tag, str(records.x.shape[1])):
+        if tags.get(tag) and not _tag_is(tags, tag, str(records.x.shape[1])):
             raise FeintError(f"{origin.at(0)}: {records.x.shape[1]} channels, but {tag} is {tags[tag][0]}. {advice}")
-    if _says(tags, "@equallength", "true"):
+    if _tag_is(tags, "@equallength", "true"):
         lengths = np.array([values.shape[1] for values in series])
         usual = np.bincount(lengths).argmax()
         origin.refuse(lengths != usual, f"the series doesn't have {usual} steps, but @equalLength is true. {advice}")

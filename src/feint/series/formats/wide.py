@@ -7,7 +7,7 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import is_text
-from feint.series.formats.columns import Columns, has_few_values, is_discrete, labels
+from feint.series.formats.columns import Columns, has_few_values, is_discrete, read_labels
 from feint.series.formats.header import LAST_NUMBER, check_step_order, is_step_name, stem
 from feint.series.formats.limits import check_shape
 from feint.series.formats.recording import refuse_recording
@@ -33,7 +33,7 @@ def collect(table: Table, columns: Columns, shape: Shape | None = None) -> Recor
     check_shape(table.origin.source, len(table.body.lines), len(channels), len(columns.values) // len(channels))
     texts, values = table.read(columns.keys, columns.values)
     _check_rows(table, columns, texts)
-    y, classes = labels(table, columns, texts)
+    y, classes = read_labels(table, columns, texts)
     x = values.reshape(len(values), len(channels), -1)
     if not table.header and np.isnan(x[:, :, -1]).all():  # a delimiter that ends every line isn't a step
         x = x[:, :, : lengths_of(x).max()]

@@ -16,7 +16,7 @@ DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, S
 
 @contextmanager
 def open_zip(path: Path, source: str, advice: str) -> Iterator[ZipFile]:
-    """The archive, once its unpacked size and its paths have passed. Damage met while it is open is a `FeintError`."""
+    """Opens a zip after checking its unpacked size and its paths. Damage found while it is open is a `FeintError`."""
     try:
         with ZipFile(path) as archive:
             check_bytes(f"{source}, unpacked", sum(member.file_size for member in archive.infolist()))
