@@ -9,7 +9,8 @@ from torch import nn
 
 import feint
 from feint import FeintError
-from feint.core.store import digest, restore
+from feint.core.state import digest
+from feint.core.store import restore
 from feint.series.models import MODELS, build_model
 
 X, Y = toys.waves()

@@ -79,7 +79,7 @@ def test_a_listed_file_outside_the_folder_is_never_removed(tmp_path):
     (tmp_path / "mine").write_text("mine")
     page = report().save(tmp_path / "out")
     rewrite(page.with_name("report.json"), kept={"../mine": hashlib.sha256(b"mine").hexdigest()})
-    report().save(tmp_path / "out")
+    report().save(tmp_path / "out", force=True)
     assert (tmp_path / "mine").exists()
 
 

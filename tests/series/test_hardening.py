@@ -12,7 +12,6 @@ from torch import nn
 import feint
 from feint import FeintError, series
 from feint.core import training
-from feint.report import Report
 from feint.report.comparison import Comparison, Measure
 from feint.series.hardening.methods import METHODS
 
@@ -101,6 +100,18 @@ def test_an_interrupted_run_resumes_and_leaves_nothing_behind(tmp_path, monkeypa
     assert torch.equal(resumed.model[1].weight, whole.model[1].weight) and resumed.fitted.scores == whole.fitted.scores
 
 
+@pytest.mark.parametrize("change", ["code", "frozen", "layout"])
+def test_a_checkpoint_is_not_resumed_once_the_model_has_changed(change, tmp_path):
+    def checkpoint(change=None):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Flatten(), nn.Linear(24, 4), nn.Dropout(0.5 * (change == "code")), nn.Linear(4, 2))
+        model[1].requires_grad_(change != "frozen")
+        adapter = series.Classifier(model, layout="nlc" if change == "layout" else "ncl")
+        return series.adversarial_training(adapter, DATA.train, updates=1, quiet=True, resume_in=tmp_path).checkpoint
+
+    assert checkpoint() == checkpoint() != checkpoint(change)
+
+
 @pytest.fixture(scope="module")
 def hardened(tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
@@ -129,13 +140,6 @@ def test_the_files_load_back(hardened):
     assert series.check(tampered, out / "monitor.safetensors", quiet=True).alarms > 35
 
 
-def test_the_original_file_is_never_replaced(tmp_path):
-    original = Report("", "", [], [], {"versions": {"feint": ""}}, {"model.safetensors": lambda: b"weights"})
-    original.save(tmp_path)
-    with pytest.raises(FeintError, match="would replace the original"):
-        series.harden(tmp_path / "model.safetensors", DATA, out=tmp_path)
-
-
 def test_only_modules_can_be_hardened():
     with pytest.raises(FeintError, match=r"needs an nn\.Module"):
         series.harden(lambda x: x.flatten(1)[:, :2], DATA, quiet=True)
@@ -153,4 +157,6 @@ def test_only_modules_can_be_hardened():
 )
 def test_the_verdict(clean, robust, opening):
     measures = Measure("clean", 1, clean), Measure("robust", 0.4, robust)
-    assert Comparison(SimpleNamespace(), {}, {"conclusive": True}, *measures, [], []).verdict().startswith(opening)
+    assert (
+        Comparison(SimpleNamespace(), None, {}, {"conclusive": True}, *measures, [], []).verdict().startswith(opening)
+    )

@@ -11,7 +11,7 @@ import typer
 import feint
 from feint.cli import series, video
 from feint.cli.check import check
-from feint.cli.options import Device, Effort, Folder, Quiet, Seed
+from feint.cli.options import Device, Effort, Folder, Force, Quiet, Seed
 from feint.cli.output import show
 from feint.cli.study import study
 
@@ -38,6 +38,7 @@ def about(
 @app.command()
 def demo(
     out: Folder = Path("feint-demo"),
+    force: Force = False,
     seed: Seed = 0,
     device: Device = None,
     effort: Effort = "quick",
@@ -49,7 +50,7 @@ def demo(
     """
     from feint.report.advice import Invocation
 
-    shared: dict[str, Any] = {"effort": effort, "seed": seed, "device": device, "quiet": quiet}
+    shared: dict[str, Any] = {"effort": effort, "seed": seed, "device": device, "quiet": quiet, "force": force}
     called = Invocation(["GunPoint"], {"model": ["--model", str(out / "model.safetensors")]})
     show(feint.series.audit("rescnn", feint.series.load("GunPoint"), out=out, called=called, **shared), out)
     print()

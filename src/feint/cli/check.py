@@ -20,6 +20,7 @@ def check(
     label: Annotated[str | None, option("COLUMN", "The labels, several 0/1 columns, or the word none.")] = None,
     id: Id = None, time: Time = None, group: Group = None, ignore: Ignore = None, decimal: Decimal = None,
     header: Header = None, rows: Rows = None, device: Device = None, quiet: Quiet = False,
+    force: Annotated[bool, typer.Option("--force", help="Use a monitor that was fitted for another model.")] = False,
 ) -> None:  # fmt: skip
     """Score new series against a monitor. Alarms don't change the exit status.
 
@@ -27,7 +28,7 @@ def check(
     """
     result = feint.series.check(
         file, monitor, model, classes=classes, layout=layout, thresholds=amounts("--thresholds", thresholds),
-        fill=fill, output=output, device=device, quiet=quiet,
+        fill=fill, output=output, device=device, quiet=quiet, force=force,
         label=label, id=id, time=time, group=group, ignore=ignore, decimal=decimal, header=header, rows=rows,
     )  # fmt: skip
     print(json.dumps(result.as_dict(), allow_nan=False) if as_json else result)

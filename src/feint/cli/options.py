@@ -24,6 +24,7 @@ Folder = Annotated[Path, option("DIR", "The folder for the report.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Attacks = Annotated[str | None, option("A,B", "Replaces the effort's attacks.")]
 ModelFile = Annotated[Path, option("FILE", "Where to save the model.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace a different model or monitor in --out.")]
 Updates = Annotated[int | None, option("N", "How many batches to train on. [default: by effort and data]")]
 FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from new weights instead of the model's.")]
 

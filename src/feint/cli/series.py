@@ -13,6 +13,7 @@ from feint.cli.options import (
     Device,
     Effort,
     Folder,
+    Force,
     FromScratch,
     ModelFile,
     Quiet,
@@ -60,7 +61,7 @@ def _reading(context: typer.Context) -> dict[str, Any]:
 def _shared(context: typer.Context) -> dict[str, Any]:
     """The data, and the options that audit and harden pass on alike."""
     given = context.params
-    names = ("norm", "limit", "layout", "fill", "output", "effort", "seed", "device", "quiet", "out")
+    names = ("norm", "limit", "layout", "fill", "output", "effort", "seed", "device", "quiet", "out", "force")
     settings = {name: given[name] for name in names}
     settings |= {name: amounts(f"--{name}", given[name]) for name in ("eps", "quantum", "thresholds")}
     settings |= {"bounds": options.bounds(given["bounds"]), "called": invocation(context)}
@@ -96,14 +97,16 @@ def train(
     model: Annotated[str, option("NAME", "rescnn, rnn-attention, patchtst or s4.")] = "rescnn",
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
     group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Train a built-in model on the training series of DATA.
 
     Example: feint series train GunPoint --model s4 --out s4.safetensors
     """
     loaded = feint.series.load(data, classes=classes, seed=seed, **_reading(context))
-    network = feint.series.train(model, loaded.train, seed=seed, effort=effort, device=device, quiet=quiet, out=out)
+    network = feint.series.train(
+        model, loaded.train, seed=seed, effort=effort, device=device, quiet=quiet, out=out, force=force
+    )
     scores = feint.series.evaluate(network, loaded.test)
     print(f"Test accuracy {scores.accuracy:.1%}, F1 {scores.f1:.3f}, on {len(loaded.test)} series.\nModel: {out}")
 
@@ -122,7 +125,7 @@ def audit(
     judge: Annotated[list[str] | None, option("MONITOR", "A monitor to score attacks, in place of feint's.")] = None,
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
     group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Find how small a change fools a model, and whether a monitor would notice.
 
@@ -149,7 +152,7 @@ def harden(
     layout: Layout = None, thresholds: Thresholds = None, fill: Fill = None, output: Output = None,
     test: Test = None, classes: Classes = None, label: Label = None, id: Id = None, time: Time = None,
     group: Group = None, ignore: Ignore = None, decimal: Decimal = None, header: Header = None, rows: Rows = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Harden a copy of a model, fit a monitor for it, and audit the model before and after.
 

@@ -12,6 +12,7 @@ from feint.cli.options import (
     Device,
     Effort,
     Folder,
+    Force,
     FromScratch,
     ModelFile,
     Quiet,
@@ -43,7 +44,7 @@ Limit = Annotated[int | None, option("N", "How many test clips to audit.")]
 
 def _shared(context: typer.Context) -> dict[str, Any]:
     """The options that audit and harden pass on alike."""
-    given, names = context.params, "patch_size frames stride classes limit effort seed device quiet out"
+    given, names = context.params, "patch_size frames stride classes limit effort seed device quiet out force"
     match = parsed("--match", given["match"], pair(str, "="), "pedestrian=person")
     settings = {name: given[name] for name in names.split()} | {"called": invocation(context)}
     settings["match"] = match and dict(match)
@@ -70,7 +71,7 @@ def train(
     stem: Annotated[str | None, option("NAME", "A pretrained ResNet-18 to start from: microsoft/resnet-18.")] = None,
     size: Annotated[str | None, option("WxH", "The size that frames are read at. [default: by preset]")] = None,
     frames: Frames = 4, stride: Stride = 1, classes: Classes = None, updates: Updates = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Train the temporal detector. The same command carries on after an interruption.
 
@@ -84,7 +85,7 @@ def train(
     )
     detector = feint.video.train(
         known, preset=preset, stem=stem, size=pixels, updates=updates,
-        effort=effort, seed=seed, device=device, quiet=quiet, out=out,
+        effort=effort, seed=seed, device=device, quiet=quiet, out=out, force=force,
     )  # fmt: skip
     scores = feint.video.evaluate(detector, tested, device=pick_device(device), quiet=quiet)
     print(f"Test {scores}\nModel: {out}")
@@ -103,7 +104,7 @@ def audit(
     patch_position: Annotated[str, option("X,Y", "The patch's centre, as shares of the frame.")] = "0.5,0.8",
     confidence: Annotated[float, option("P", "The score from which detections are counted and drawn.")] = 0.3,
     frames: OwnFrames = None, stride: OwnStride = None, classes: Classes = None, match: Match = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Find what noise and patches do to a detector.
 
@@ -130,7 +131,7 @@ def harden(
     eps: Eps = None, patch_size: PatchSize = None, from_scratch: FromScratch = False, updates: Updates = None,
     limit: Limit = None, out: Folder = Path("feint-hardened"),
     frames: OwnFrames = None, stride: OwnStride = None, classes: Classes = None, match: Match = None,
-    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False,
+    effort: Effort = "standard", seed: Seed = 0, device: Device = None, quiet: Quiet = False, force: Force = False,
 ) -> None:  # fmt: skip
     """Harden a copy of a detector, and audit both. The same command carries on after an interruption.
 

@@ -1,7 +1,5 @@
 """Unfinished training on disk, so that an interrupted run carries on where it was."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from torch import Tensor
 
 import feint
 from feint.core.files import write_files
+from feint.core.fingerprint import fingerprint
 
 Groups = Mapping[str, Mapping[str, Tensor]]
 
@@ -26,8 +25,9 @@ class Checkpoint:
 
     @classmethod
     def of(cls, folder: Path, *settings: object) -> Self:
-        key = json.dumps([feint.__version__, torch.__version__, *settings], default=str, sort_keys=True)
-        return cls(folder / f".resume-{hashlib.sha256(key.encode()).hexdigest()[:16]}.safetensors")
+        """The `settings` include the model, so that a change to its code or its frozen layers starts afresh."""
+        key = fingerprint(feint.__version__, str(torch.__version__), settings)
+        return cls(folder / f".resume-{key[:16]}.safetensors")
 
     def save(self, groups: Groups) -> None:
         tensors = {

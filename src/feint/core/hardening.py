@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from feint.core.checkpoint import Checkpoint
+from feint.core.copying import copy_model, reset_weights
 from feint.core.engine import device_of
 from feint.core.errors import FeintError, require
+from feint.core.state import pack_state
 from feint.core.step import State, Step
 from feint.core.training import Fitted
 
@@ -35,6 +36,7 @@ def check_trainable(model: Any) -> None:
         isinstance(model, nn.Module) and any(weight.is_floating_point() for weight in model.parameters()),
         f"Hardening changes a model's weights, so it needs an nn.Module with some, not a {type(model).__name__}.",
     )
+    pack_state(model)  # fails now, not after the training, if the result couldn't be saved
 
 
 @contextmanager
@@ -45,20 +47,23 @@ def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Ite
     """
     check_trainable(model)
     try:
-        copy: nn.Module = deepcopy(model).to(device)
+        copy: nn.Module = copy_model(model).to(device)
     except (TypeError, RuntimeError) as error:
         raise FeintError(f"Hardening works on a copy of the model, and copy.deepcopy fails on it: {error}") from error
     weights = [weight for weight in copy.parameters() if weight.is_floating_point() or weight.is_complex()]
     thawed = weights if not any(weight.requires_grad for weight in weights) else []
     for weight in thawed:
         weight.requires_grad_()
+    require(
+        not afresh or reset_weights(copy),
+        "To train from scratch, feint calls reset_parameters on the model's layers, and this model has none that can "
+        "be reset. Pass a model with new weights instead.",
+    )
     for module in copy.modules():
-        learns = all(weight.requires_grad for weight in module.parameters())
-        if afresh and learns and callable(reset := getattr(module, "reset_parameters", None)):
-            reset()
         if isinstance(module, nn.RNNBase):
             module.flatten_parameters()
-    yield copy
+    with torch.compiler.set_stance("force_eager"):  # compiled graphs allow no second backward pass
+        yield copy
     for weight in thawed:
         weight.requires_grad_(False)
     copy.to(device_of(model, torch.device("cpu")))

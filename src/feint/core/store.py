@@ -1,8 +1,6 @@
 """Models and monitors as safetensors files, with the recipe that rebuilds them as JSON in the metadata."""
 
-import hashlib
 import json
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +11,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from feint.core.errors import FeintError, require
-from feint.core.files import PICKLES, NewerFormatError, check_format, check_writable, write_files
+from feint.core.files import PICKLES, NewerFormatError, check_format
 from feint.core.importing import call_named, names_function
 from feint.core.rations import check_recipe, rationed
+from feint.core.state import digest, pack_state, unpack_state
 
 FORMAT = 1
 MOST_HEADER = 1 << 20
@@ -24,46 +23,17 @@ MOST_HEADER = 1 << 20
 Recipe = dict[str, Any]
 """A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
 
+Origin = dict[str, Any]
+"""The `command` that made a model, a `key` for all that went into it, and a few of its settings."""
+
 Builders = Mapping[str, Callable[..., nn.Module]]
 """For each kind, what builds it from the rest of its recipe."""
 
 
-def digest(tensors: Mapping[str, Any]) -> str:
-    """SHA-256 of the tensors' names, shapes, types and values. A quantised layer keeps its tensors in a tuple."""
-    running = hashlib.sha256()
-    for name, entry in sorted(tensors.items()):
-        for tensor in (part for part in (entry if isinstance(entry, tuple) else [entry]) if isinstance(part, Tensor)):
-            values = (tensor.dequantize() if tensor.is_quantized else tensor).detach().to_dense().cpu().contiguous()
-            running.update(f"{name} {tuple(values.shape)} {values.dtype}".encode())
-            running.update(values.reshape(-1).view(torch.uint8).numpy().data)
-    return running.hexdigest()
-
-
-def serialise(model: nn.Module) -> bytes:
-    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
-    header = {"format": FORMAT, "recipe": getattr(model, "recipe", None), "sha256": digest(tensors)}
+def serialise(model: nn.Module, origin: Origin | None = None) -> bytes:
+    tensors = pack_state(model)
+    header = {"format": FORMAT, "recipe": getattr(model, "recipe", None), "sha256": digest(tensors), "origin": origin}
     return safetensors.torch.save(tensors, {"feint": json.dumps(header)})
-
-
-def check_target(path: Path) -> None:
-    """Fails unless a model can be saved at `path` without harming a file that feint didn't write."""
-    check_writable(path.parent)
-    require(path.suffix.lower() not in PICKLES, f"{path} would pass for a pickle. Name it {path.stem}.safetensors.")
-    if os.path.lexists(path):
-        try:
-            ours = _read(path)[1] is not None
-        except NewerFormatError:
-            raise
-        except FeintError:
-            ours = False
-        require(ours, f"{path} exists and isn't a model that feint saved. Move it, or choose another name.")
-
-
-def save(model: nn.Module, path: str | Path) -> None:
-    """Saves a model or a monitor. A model that feint doesn't ship is saved under its own `state_dict` keys."""
-    path = Path(path)
-    check_target(path)
-    write_files(path.parent, {path.name: serialise(model)})
 
 
 def opened(source: Any, builders: Builders) -> Any:
@@ -77,10 +47,9 @@ def opened(source: Any, builders: Builders) -> Any:
 
 
 def restore(path: Path, builders: Builders, into: nn.Module | None = None) -> nn.Module:
-    tensors, recipe = _read(path)
+    tensors, recipe = read_weights(path)
     if into is not None:
-        _check_fit(path, tensors, into)
-        into.load_state_dict(tensors)
+        into.load_state_dict(_state_for(into, path, tensors))
         return into
     require(
         recipe,
@@ -96,15 +65,15 @@ def restore(path: Path, builders: Builders, into: nn.Module | None = None) -> nn
             model = builders[kind](**settings)
     except Exception as error:  # wrong settings can make a builder raise anything
         raise FeintError(f"{path} is damaged: its settings describe no model ({error}). Save it again.") from error
-    _check_fit(path, tensors, model)
+    state = _state_for(model, path, tensors)
     try:
-        model.load_state_dict(tensors, assign=True)
+        model.load_state_dict(state, assign=True)
     except RuntimeError as error:
         raise FeintError(f"{path} is damaged: its weights are of the wrong type. Save it again.") from error
     return model.eval()
 
 
-def _read(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
+def read_weights(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
     """The tensors and their recipe, which is empty for a user's model and None where feint didn't write the file."""
     require(
         path.suffix.lower() not in PICKLES,
@@ -131,12 +100,9 @@ def _read(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
     return tensors, recipe
 
 
-def _check_fit(path: Path, tensors: Mapping[str, Tensor], model: nn.Module) -> None:
-    """Before anything is loaded, so that a mismatch leaves the model whole."""
-    have, want = ({name: tuple(t.shape) for name, t in group.items()} for group in (tensors, model.state_dict()))
-    for name in sorted(have.keys() | want.keys()):
-        require(
-            have.get(name) == want.get(name),
-            f"{path} doesn't fit the model: {name} is {have.get(name, 'absent')} in the file and "
-            f"{want.get(name, 'absent')} in the model.",
-        )
+def _state_for(model: nn.Module, path: Path, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Checks the whole state before any is loaded, so that a mismatch leaves the model as it was."""
+    try:
+        return unpack_state(tensors, model)
+    except FeintError as error:
+        raise FeintError(f"{path} doesn't fit the model: {error}.") from error

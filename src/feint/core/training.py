@@ -13,6 +13,7 @@ from feint.core.checkpoint import Checkpoint, Groups
 from feint.core.engine import Kernels, Replay, device_of, has_bfloat16, repeatable, set_training
 from feint.core.errors import require
 from feint.core.progress import task
+from feint.core.state import pack_state, unpack_state
 from feint.core.step import State
 
 SAVE_EVERY = 20.0
@@ -81,7 +82,7 @@ def fit(
             tick(1 / updates)
             began = time.perf_counter()
     if run.best:
-        model.load_state_dict(run.best)
+        model.load_state_dict(unpack_state(run.best, model))
     model.zero_grad()
     set_training(model, False)
     require(run.finite(), f"{description} diverged. Check the data for extreme values.")
@@ -130,14 +131,14 @@ class _Run:
 
     def consider(self, score: float) -> None:
         if score >= max(self.scores.values(), default=-math.inf):
-            self.best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            self.best = pack_state(self.model)
         self.scores[self.taken] = score
 
     def state(self) -> Groups:
         moments = {f"adam{index}": entry for index, entry in self.optimiser.state_dict()["state"].items()}
         random = torch.cuda.get_rng_state(self.device) if self.rate.is_cuda else torch.get_rng_state()
         return moments | {
-            "model": self.model.state_dict(),
+            "model": pack_state(self.model),
             "memory": self.memory.state_dict(),
             "best": self.best,
             "scores": {str(taken): torch.tensor(score, dtype=torch.float64) for taken, score in self.scores.items()},
@@ -145,7 +146,7 @@ class _Run:
         }
 
     def restore(self, saved: Groups) -> None:
-        self.model.load_state_dict(saved["model"])
+        self.model.load_state_dict(unpack_state(saved["model"], self.model))
         self.memory.load_state_dict(saved.get("memory", {}))
         for index, weight in enumerate(self.weights):
             moments = saved.get(f"adam{index}", {})

@@ -23,7 +23,10 @@ def rerun(called: Invocation | None, domain: str, verb: str, **changes: object) 
     """The same data, model and limits, given to `verb` with these options changed."""
     if called is None:
         return Command(f"{domain}.{verb}(..., {', '.join(f'{name}={value!r}' for name, value in changes.items())})")
-    kept = [word for words in called.without(*changes).options.values() for word in words]
+    retrained = [changes[name] for name in ("effort", "method", "updates") if name in changes]
+    if retrained and "out" not in changes:  # the folder may hold the model that the old setting gave
+        changes["out"] = f"{called.options.get('out', [f'feint-{verb}'])[-1].rstrip('/')}-{retrained[0]}"
+    kept = [word for words in called.without("force", *changes).options.values() for word in words]
     changed = [word for name, value in changes.items() for word in (f"--{name.replace('_', '-')}", str(value))]
     return Command(shlex.join(["feint", domain, verb, *called.arguments, *kept, *changed]))
 

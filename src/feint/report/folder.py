@@ -1,6 +1,7 @@
 """The folder that a report is saved in. `report.json` lists the files that are feint's, with their hashes."""
 
 import hashlib
+import html
 import json
 import math
 import os
@@ -10,55 +11,96 @@ from typing import Any
 
 from feint.core.errors import require
 from feint.core.files import check_format, check_writable, is_plain_name, locked, write_files
+from feint.report.parts import plain
+from feint.report.replacing import SUFFIX, check_replaceable, describe, read_header
 
 FORMAT = 1
-INDEX, PAGE = "report.json", "report.html"
-LASTING = ".safetensors"
-"""Models and monitors outlast the report that brought them: the next one may well be about them."""
+INDEX, PAGE, MODEL = "report.json", "report.html", f"model{SUFFIX}"
 
 
-def check_folder(folder: Path, attachments: Iterable[str] = ()) -> None:
-    """Fails unless a report can be saved in `folder` without replacing a file that an earlier report didn't bring."""
-    check_writable(folder)
+def check_folder(
+    folder: str | Path | None,
+    attachments: Iterable[str] = (),
+    origin: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> None:
+    """Fails unless a report can be saved in `folder` with nothing lost. `origin` is that of its model, if any."""
+    if folder is None:
+        return
+    check_writable(folder := Path(folder))
     if folder.exists():
         with locked(folder):
-            _check_free(folder, [PAGE, *attachments], _brought(folder))
+            _plan(folder, [PAGE, *[MODEL] * bool(origin), *attachments], origin, force)
 
 
-def write_folder(folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-    """Replaces any earlier report. Of its other files, models stay and are listed as `kept`, and the rest go."""
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+def write_folder(folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes], force: bool = False) -> None:
+    """Replaces any earlier report and removes its other files. Models and monitors stay, and are listed as `kept`,
+    unless this report brings a model of its own."""
     with locked(folder):
-        earlier = _brought(folder)
-        _check_free(folder, files, earlier)
-        others = {name: digest for name, digest in earlier.items() if name not in (*files, INDEX)}
-        kept = {name: digest for name, digest in others.items() if name.endswith(LASTING)}
-        index = _strict({"format": FORMAT, **fields, "files": hashes, "kept": kept})
-        text = json.dumps(index, indent=2, allow_nan=False)
-        write_files(folder, {**files, INDEX: text.encode()}, remove=others.keys() - kept.keys())
+        kept, stale, copies = _plan(folder, files, describe(files.get(MODEL, b"")), force)
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        index = json.loads(json.dumps(_strict({"format": FORMAT, **fields, "files": hashes, "kept": kept})))
+        text = json.dumps(index | {"sha256": _checksum(index)}, indent=2)
+        write_files(folder, {**copies, **files, INDEX: text.encode()}, remove=stale)
 
 
-def _check_free(folder: Path, names: Iterable[str], brought: Mapping[str, str]) -> None:
-    for path in (folder / name for name in (INDEX, *names) if name not in brought):
-        require(
-            not os.path.lexists(path),
-            f"{path} isn't from an earlier report, so feint won't replace it. Move it, or choose another --out.",
-        )
-
-
-def _brought(folder: Path) -> dict[str, str]:
-    """The earlier report's files that are still as it left them, with their hashes."""
+def read_index(folder: Path) -> dict[str, Any]:
+    """The folder's `report.json`, or nothing if it has none of feint's."""
     try:
         index = json.loads((folder / INDEX).read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
     match index:
-        case {"format": int(version), "verdict": _, "files": {"report.html": _} as files}:  # in every format
-            check_format(folder / INDEX, version, FORMAT)
-            groups = [group for group in (index.get("kept"), files) if isinstance(group, dict)]
-            listed = {name: digest for group in groups for name, digest in group.items() if is_plain_name(name)}
-            return {INDEX: ""} | {name: digest for name, digest in listed.items() if _has_hash(folder / name, digest)}
+        case {"format": int(), "verdict": _, "files": {"report.html": _}}:  # in every format
+            return index if isinstance(index.get("kept", {}), dict) else index | {"kept": {}}  # type: ignore[no-any-return]
     return {}
+
+
+def _plan(
+    folder: Path, names: Iterable[str], origin: Mapping[str, Any] | None, force: bool
+) -> tuple[dict[str, str], list[str], dict[str, bytes]]:
+    """For a report with these files: the earlier files to keep, those to remove, and the copies to make."""
+    index, names = read_index(folder), list(names)
+    check_format(folder / INDEX, index.get("format", FORMAT), FORMAT)
+    listed = {
+        name: sha for name, sha in (index.get("kept", {}) | index.get("files", {})).items() if is_plain_name(name)
+    }
+    intact = {name: sha for name, sha in listed.items() if _has_hash(folder / name, sha)}
+    # A monitor belongs to the model that it was fitted for, so the two are replaced together.
+    models = [name for name in dict.fromkeys([*names, *intact]) if name.endswith(SUFFIX)]
+    copies: dict[str, bytes] = {}
+    for name in models if origin is not None and not force else ():
+        copies |= check_replaceable(folder / name, origin or {}, index)
+    for path in (folder / name for name in (INDEX, *names) if name not in intact and os.path.lexists(folder / name)):
+        ours = bool(index) if path.name == INDEX else path.name in listed or (force and _is_model(path))
+        unchanged = path.name == INDEX and ours and _is_unedited(folder, index, intact)
+        require(
+            unchanged or (ours and force),
+            f"{path} isn't from an earlier report, or has been edited since, so feint won't replace it. Move it, or "
+            "choose another --out.",
+        )
+    kept = {name: intact[name] for name in models if origin is None and name not in names}
+    return kept, [name for name in intact if name not in (*names, *kept, INDEX)], copies
+
+
+def _is_unedited(folder: Path, index: Mapping[str, Any], intact: Mapping[str, str]) -> bool:
+    """A report from before the checksum can only be held to the layout that feint wrote, and to its page's verdict."""
+    if "sha256" in index:
+        return bool(index["sha256"] == _checksum(index))
+    page = html.unescape((folder / PAGE).read_text("utf-8", "replace")) if PAGE in intact else None
+    return (
+        (folder / INDEX).read_bytes() == json.dumps(index, indent=2).encode()
+        and list(index)[-2:] == ["files", "kept"]
+        and (page is None or f">{plain(str(index['verdict']))}<" in page)
+    )
+
+
+def _checksum(index: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps({**index, "sha256": None}, sort_keys=True).encode()).hexdigest()
+
+
+def _is_model(path: Path) -> bool:
+    return path.is_file() and bool(read_header(path.read_bytes()))
 
 
 def _has_hash(path: Path, digest: str) -> bool:

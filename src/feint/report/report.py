@@ -47,8 +47,11 @@ class Report:
 
         return render(self.title, self.verdict, self.details, self.sections)
 
-    def save(self, folder: str | Path) -> Path:
-        """Writes the folder, in place of any earlier report there, and returns the page's path."""
+    def save(self, folder: str | Path, *, force: bool = False) -> Path:
+        """Writes the folder, in place of any earlier report there, and returns the page's path.
+
+        It takes `force` to replace a different model or monitor, or a file that has been edited.
+        """
         files = {PAGE: self.html().encode(), **{name: make() for name, make in self.attachments.items()}}
-        write_folder(Path(folder), {"verdict": self.verdict, **self.fields}, files)
+        write_folder(Path(folder), {"verdict": self.verdict, **self.fields}, files, force)
         return Path(folder, PAGE)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from feint.core.engine import frozen, on_best, on_device, seeded
 from feint.core.errors import FeintError, require
+from feint.core.fingerprint import fingerprint_parameters
 from feint.core.progress import showing, task
 from feint.series.auditing.subject import open_model, opened
 from feint.series.check_result import Answer, Check, Checked, listed
@@ -37,12 +38,14 @@ def check(
     output: str | None = None,
     device: str | torch.device | None = None,
     quiet: bool = False,
+    force: bool = False,
     **options: Unpack[Options],
 ) -> Check:
     """Scores each series of a file or an array against the monitor, and with a model classifies it too.
 
     `monitor` and `model` are objects, saved files or `file.py:function`. `y` holds an array's labels, and
     `label="none"` says that a file has none. `classes` names the model's outputs; the rest is as in `audit`.
+    A monitor that was fitted for another model is refused, unless `force` is set.
     """
     rule: dict[str, Any] = {"layout": layout, "thresholds": thresholds, "fill": fill, "output": output}
     rule = {name: value for name, value in rule.items() if value is not None}
@@ -51,6 +54,8 @@ def check(
     with seeded(0), showing(quiet), task("Checking"):
         monitor = _open_monitor(monitor)
         classifier = None if model is None else replace(_open_classifier(model), **rule)
+        if classifier is not None and not force:
+            _check_pair(monitor, classifier.model)
         records = load_new(source, y, _shape(monitor, classifier), options)
         x, labels = torch.from_numpy(records.x), _labels(records)
         scores = on_best(device, monitor, lambda place: on_device(monitor, place).score(x))
@@ -89,6 +94,17 @@ def _open_classifier(source: Any) -> Classifier:
     require(not untrained, "check trains nothing. Pass a saved model, or file.py:function, as --model.")
     require(not isinstance(source, Monitor), "The model is a monitor. Pass a classifier as the model.")
     return Classifier.of(open_model(source))
+
+
+def _check_pair(monitor: Monitor, model: Any) -> None:
+    """Only a monitor from hardening names its model. A function in which no weights can be found is taken on trust."""
+    if (wanted := monitor.recipe.get("fitted_for")) is not None:
+        found = fingerprint_parameters(model)
+        require(
+            found == wanted or (found is None and callable(model)),
+            "The monitor was fitted for another model: this one's weights differ. Pass the model that was hardened "
+            "with it. If this is that model in another form, such as half precision, pass --force.",
+        )
 
 
 def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:

@@ -1,7 +1,7 @@
 """Training a built-in classifier."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,9 +13,11 @@ from torch.nn import functional as F
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose
 from feint.core.progress import showing
+from feint.core.provenance import make_origin
 from feint.core.step import State
-from feint.core.store import check_target, save
+from feint.core.store import Origin
 from feint.core.training import draws, fit
+from feint.report.model_file import check_model_file, write_model
 from feint.series.models import Network, build_model
 from feint.series.split import Split
 
@@ -32,16 +34,18 @@ def train(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
     updates: int | None = None,
     **sizes: int,
 ) -> Network:
     """Trains the built-in model of that name, and returns it on the CPU, in evaluation mode.
 
-    With `out` it is saved there too. `sizes` replace the model's default ones, such as `width`.
+    With `out` it is saved there too, and it takes `force` to replace a different model. `sizes` replace the model's
+    default ones, such as `width`.
     """
+    planned, origin = planned_updates(data, effort), training_origin("train", model, data, effort, seed, updates, sizes)
     if out is not None:
-        check_target(Path(out))
-    planned = planned_updates(data, effort)
+        check_model_file(Path(out), origin, force)
     with seeded(seed), showing(quiet):
         network = untrained(model, data, **sizes).to(pick_device(device))
         fit(
@@ -53,8 +57,22 @@ def train(
             description=f"Training {model}",
         )
     if out is not None:
-        save(network, out)
+        write_model(network, Path(out), origin, force)
     return network.cpu()
+
+
+def training_origin(
+    command: str,
+    model: str,
+    data: Split,
+    effort: str,
+    seed: int,
+    updates: int | None = None,
+    sizes: Mapping[str, int] = {},
+) -> Origin:
+    with seeded(seed):
+        recipe = untrained(model, data, **sizes).recipe
+    return make_origin(command, data.x, data.y, updates or effort, seed=seed, **recipe)
 
 
 def untrained(model: str, data: Split, **sizes: int) -> Network:

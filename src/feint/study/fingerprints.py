@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import feint
-from feint.core.store import digest
+from feint.core.state import digest
 
 LIBRARIES = (Path(sysconfig.get_path("stdlib")).resolve(), Path(feint.__file__).resolve().parent)
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 from feint.core.engine import seeded
 from feint.core.errors import FeintError, require
 from feint.core.importing import call_named, names_function
-from feint.core.store import digest
+from feint.core.state import digest
 from feint.loading import load
 from feint.study.checks import call_with, keywords
 from feint.study.fingerprints import find_code, find_files, hash_files, hash_state

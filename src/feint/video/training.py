@@ -14,9 +14,11 @@ from feint.core.checkpoint import Checkpoint
 from feint.core.engine import frozen, pick_device, seeded, tune
 from feint.core.errors import choose, require
 from feint.core.progress import showing
+from feint.core.provenance import make_origin
 from feint.core.step import State
-from feint.core.store import check_target, save
+from feint.core.store import Origin
 from feint.core.training import fit
+from feint.report.model_file import check_model_file, write_model
 from feint.video.augment import augmented
 from feint.video.batches import read, stacked
 from feint.video.clips import Clips
@@ -42,26 +44,27 @@ def train(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
 ) -> TemporalDetector:
     """Trains a temporal detector for the clips' frames and classes, and returns it on the CPU, in evaluation mode.
 
     `stem` names a pretrained ResNet-18 to start from, such as microsoft/resnet-18. With `out` the detector is saved
-    there, and the same call carries on from where an interrupted one stopped.
+    there, and the same call carries on from where an interrupted one stopped. It takes `force` to replace a different
+    model.
     """
     planned, checkpoint = planned_updates(clips, effort) if updates is None else updates, None
     with seeded(seed), showing(quiet):
-        if out is not None:
-            check_target(Path(out))
         place, network = pick_device(device), untrained(clips, preset, stem, size, seed)
         if out is not None:
-            checkpoint = Checkpoint.of(
-                Path(out).parent, network.recipe, stem, clips.digest(), planned, seed, place.type
-            )
-        network.to(place)
+            origin = training_origin("train", clips, seed, updates or effort, stem, **network.recipe)
+            check_model_file(Path(out), origin, force)
+        lessons = Lessons(clips.at(size=network.size), Detector(network.to(place)), place, seed)
+        if out is not None:
+            checkpoint = Checkpoint.of(Path(out).parent, network, origin, planned, lessons.size, place.type)
         fit(
             network,
             lambda batch: network.loss(network(batch["x"]), batch).mean(),
-            Lessons(clips.at(size=network.size), Detector(network), place, seed).batches,
+            lessons.batches,
             updates=planned,
             rate=RATE / 2 if stem else RATE,
             decay=DECAY,
@@ -69,9 +72,13 @@ def train(
             description=f"Training {preset}",
         )
     if out is not None and checkpoint is not None:
-        save(network, out)
+        write_model(network, Path(out), origin, force)
         checkpoint.discard()
     return network.cpu()
+
+
+def training_origin(command: str, clips: Clips, seed: int, *settings: object, **recipe: object) -> Origin:
+    return make_origin(command, clips.digest(), settings, seed=seed, **recipe)
 
 
 def planned_updates(clips: Clips, effort: str) -> int:

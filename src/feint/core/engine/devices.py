@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from itertools import chain
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from feint.core.copying import copy_model
 from feint.core.engine.memory import recycling
 from feint.core.errors import FeintError, require
 
@@ -33,7 +33,7 @@ def device_of(model: object, default: torch.device) -> torch.device:
 def on_device(model: T, device: torch.device) -> T:
     """`model` if it is there already, else a copy that is: the caller's model never moves."""
     if isinstance(model, nn.Module) and device_of(model, device) != device:
-        return deepcopy(model).to(device)
+        return copy_model(model).to(device)
     return model
 
 

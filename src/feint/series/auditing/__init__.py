@@ -28,6 +28,7 @@ from feint.series.auditing.subject import is_builtin, name_for, obtained, opened
 from feint.series.data import Data
 from feint.series.monitors.fitting import MONITORS
 from feint.series.tensors import PerChannel
+from feint.series.training import training_origin
 
 ARRAYS, MODEL = "adversarial.npz", "model.safetensors"
 
@@ -56,6 +57,7 @@ def audit(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
     called: Invocation | None = None,
 ) -> Report:
     """Attacks `model` on the test series of `data`, and reports how it held and whether a monitor would notice.
@@ -63,7 +65,8 @@ def audit(
     `model` is the model itself, a built-in name to train, a saved file or `file.py:function`. `eps` to `mask` are as
     for any attack, and `layout` to `output` as for `Classifier`. `target` names a class, or with several labels a
     series, a list of them. `guides` join the built-in ones and `judges` replace them. With `out`, the report is saved.
-    `called` lets the command line have its advice worded as commands.
+    It takes `force` to replace a different model there. `called` lets the command line have its advice worded as
+    commands.
     """
     began = time.perf_counter()
     limits = Limits(eps=eps, norm=norm, bounds=bounds, quantum=quantum, mask=mask)
@@ -71,8 +74,8 @@ def audit(
     aim, untrained = target_labels(target, data), is_builtin(model)
     checks.check_gate(fail_under, eps)
     require(judges, "An audit needs at least one judge.")
-    if out is not None:
-        check_folder(Path(out), [ARRAYS, MODEL] if untrained else [ARRAYS])
+    origin = training_origin("audit", model, data.train, effort, seed) if untrained else None
+    check_folder(out, [ARRAYS], origin, force)
 
     with seeded(seed), showing(quiet):
         judges = [judge if isinstance(judge, str) and judge in MONITORS else opened(judge) for judge in judges]
@@ -95,9 +98,9 @@ def audit(
         verdict.details(figures, untrained),
         [verdict.advice(figures, effort, called), *sections(findings)],
         figures | run | {"test_rows": case.rows.tolist(), "seconds": time.perf_counter() - began},
-        {ARRAYS: partial(arrays, findings), **({MODEL: partial(serialise, subject)} if untrained else {})},
+        {ARRAYS: partial(arrays, findings), **({MODEL: partial(serialise, subject, origin)} if untrained else {})},
         {"model": subject, "adversarial": {name: trial.result for name, trial in findings.trials.items()}},
     )
     if out is not None:
-        report.save(out)
+        report.save(out, force=force)
     return report

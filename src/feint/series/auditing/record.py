@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from feint.core.provenance import provenance
-from feint.core.store import digest
+from feint.core.state import digest
 from feint.series.auditing.case import Case
 from feint.series.auditing.findings import Findings
 from feint.series.data import Data

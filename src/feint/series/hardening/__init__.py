@@ -8,20 +8,21 @@ import torch
 
 from feint.core.engine import seeded
 from feint.core.errors import choose, require
-from feint.core.hardening import check_trainable
+from feint.core.fingerprint import fingerprint_parameters
 from feint.core.norms import Norm
 from feint.core.progress import showing, task
 from feint.report import Report, Section, Table
 from feint.report.advice import Invocation, next_steps, rerun
 from feint.report.checks import Figures
-from feint.report.comparison import MODEL, Comparison, Measure, check_destination
+from feint.report.comparison import Comparison, Measure, claim_folder
+from feint.report.folder import MODEL
 from feint.report.parts import Command
 from feint.report.words import percent
 from feint.series.attacks.limits import Limits
 from feint.series.auditing import audit
 from feint.series.auditing.case import open_case
 from feint.series.auditing.request import check_request
-from feint.series.auditing.subject import name_for, obtained
+from feint.series.auditing.subject import is_builtin, name_for, obtained, open_model
 from feint.series.auditing.verdict import change
 from feint.series.classifier import Classifier
 from feint.series.data import Data
@@ -55,22 +56,26 @@ def harden(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
     called: Invocation | None = None,
 ) -> Report:
     """Hardens a copy of `model`, fits a monitor for it, and audits the model before and after.
 
     The options are those of `audit` and `adversarial_training`. The results are `report.model` and `report.monitor`.
-    With `out` they are saved, and the same call carries on from where an interrupted one stopped.
+    With `out` they are saved, and the same call carries on from where an interrupted one stopped. It takes
+    `force` to replace a different model or monitor there.
     """
     choose("method", method, METHODS)
     require(updates is None or updates >= 1, f"--updates must be at least 1, not {updates}.")
     limits = Limits(eps=eps, norm=norm, bounds=bounds, quantum=quantum, mask=mask)
     level = check_request(data, limits, limit, effort)
-    check_destination(out, model, MONITOR)
     rule = {"layout": layout, "thresholds": thresholds, "fill": fill, "output": output}
     with seeded(seed), showing(quiet):
-        original = obtained(model, data, effort, seed, device)
-        check_trainable(Classifier.of(original).model)
+        given = model if is_builtin(model) else open_model(model)
+        source = given if is_builtin(model) else Classifier.of(given).model
+        inputs = data.train.x, data.train.y, eps, norm, bounds, quantum, mask, rule, from_scratch, updates, effort
+        origin = claim_folder(out, force, source, inputs, MONITOR, method=method, seed=seed)
+        original = obtained(given, data, effort, seed, device)
         case = open_case(original, data, limits, rule, None, level, limit or level.tested, seed, device)
         shared: dict[str, Any] = {"eps": case.limits.eps, "norm": norm, "bounds": bounds, "mask": mask}
         shared |= {"effort": effort, "seed": seed, "device": case.device}
@@ -82,10 +87,12 @@ def harden(
         with task("Auditing the hardened model"):
             after = audit(strong.classifier, data, **shared)
         monitor = fit_guard(strong)
+        monitor.recipe["fitted_for"] = fingerprint_parameters(hardened.model)
         guard = guarded(strong, monitor, after.adversarial)
         hardened.model.to(next(Classifier.of(original).model.parameters()).device)
     comparison = Comparison(
         hardened,
+        origin,
         before,
         after,
         Measure("clean accuracy", before.clean_accuracy, after.clean_accuracy),
@@ -104,7 +111,7 @@ def harden(
         {"monitor": guard, "from_scratch": from_scratch},
         {"monitor": monitor.cpu()},
     )
-    return comparison.saved(report, out)
+    return comparison.saved(report, out, force)
 
 
 def _details(after: Figures, guard: Figures) -> list[str]:

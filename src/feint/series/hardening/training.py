@@ -10,10 +10,10 @@ import torch
 from feint.core.checkpoint import Checkpoint
 from feint.core.engine import frozen, pick_device, seeded, tune
 from feint.core.errors import choose, require
+from feint.core.fingerprint import fingerprint
 from feint.core.hardening import Hardened, check_trainable, understudy
 from feint.core.norms import Norm
 from feint.core.progress import showing
-from feint.core.store import digest
 from feint.core.training import fit
 from feint.series.attacks.gradient import PGD
 from feint.series.attacks.limits import Limits
@@ -68,16 +68,17 @@ def adversarial_training(
         kept, held = _divided(data, torch.Generator().manual_seed(seed))
         x, budget = kept.x[:8].to(place), limits.budget(kept.x[:8].to(place))
         with understudy(rule.model, place, afresh=from_scratch) as copy:
+            model_key = None if resume_in is None else fingerprint(replace(rule, model=copy))
             with frozen(copy):
                 classifier = replace(rule, model=copy).checked(x, data.y)
-                classifier.verified(x)
+                # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
+                answers = classifier.verified(x).detach().bfloat16()
                 kernels = tune(classifier.logits, x).for_training
                 learns = classifier.logits(x.clone().requires_grad_()).requires_grad
             require(learns, "Hardening needs a model that passes gradients from its outputs back to its input.")
-            given = {"x": data.x, "y": data.y, "eps": budget.eps, "bounds": budget.bounds, "mask": budget.mask}
-            settings = digest(given), digest(copy.state_dict()), method, norm, updates, seed, place.type
-            reading = classifier.layout, classifier.thresholds, classifier.fill, classifier.output, classifier.columns
-            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings, *reading)
+            given = kept.x, kept.y, held.x, held.y, budget.eps, budget.bounds, budget.mask
+            settings = model_key, answers, given, method, norm, updates, seed, place.type
+            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings)
             probe = PGD(steps=20, eps=limits.eps, norm=norm, bounds=bounds, mask=mask, seed=seed)  # type: ignore[arg-type]
             fitted = fit(
                 copy,

@@ -29,7 +29,9 @@ def build_monitor(name: str, kind: str = "monitor", members: Sequence[Recipe] = 
     """An unfitted monitor from its recipe."""
     if members:
         combined = choose("monitor", name, {"ensemble": Ensemble, "panel": Panel})
-        return combined([build_monitor(**member) for member in members])
+        monitor = combined([build_monitor(**member) for member in members])
+        monitor.recipe |= settings  # such as the model that it was fitted for
+        return monitor
     return choose("monitor", name, MONITORS)(**settings)
 
 

@@ -13,7 +13,7 @@ from feint import series
 from feint.core.engine import seeded
 from feint.core.errors import choose, require
 from feint.core.norms import Norm
-from feint.core.store import digest
+from feint.core.state import digest
 from feint.series import archive
 from feint.series.attacks.limits import Limits
 from feint.series.auditing.effort import EFFORTS

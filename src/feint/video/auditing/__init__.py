@@ -11,7 +11,7 @@ import torch
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose, require
 from feint.core.progress import showing
-from feint.core.store import serialise
+from feint.core.store import Origin, serialise
 from feint.report import Report, check_folder, checks
 from feint.report.advice import Invocation
 from feint.video.attacks.base import Universal
@@ -27,8 +27,10 @@ from feint.video.auditing.findings import investigate
 from feint.video.auditing.record import ARRAYS, PICTURES, files, recorded
 from feint.video.auditing.sections import sections
 from feint.video.auditing.subject import Footage, is_builtin, open_subject
+from feint.video.clips import Clips
 from feint.video.metrics import WORKING
 from feint.video.stage import staged
+from feint.video.training import training_origin
 
 MODEL = "model.safetensors"
 
@@ -56,13 +58,15 @@ def audit(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
     called: Invocation | None = None,
 ) -> Report:
     """Attacks `model` on the `test` clips, or on a held-out quarter of `data`, and reports how it held.
 
     `model` is a detector, a preset to train, a saved file, `file.py:function` or `hf:NAME`. Universal perturbations
     are fitted on `data`. Footage is clips, or what `load` takes. `eps` is 5/255 by default. `match` gives the
-    detector's names for the data's classes. With `out`, the report is saved.
+    detector's names for the data's classes. With `out`, the report is saved. It takes `force` to replace a different
+    model there.
     """
     began, level, listed = time.perf_counter(), choose("effort", effort, EFFORTS), named(attacks)
     limits = Limits(whole_levels(EPS if eps is None else eps), only_frames, patch_size, patch_position)
@@ -71,13 +75,17 @@ def audit(
     checks.check_gate(fail_under, eps)
     require(limit is None or limit >= 1, f"--limit must be at least 1, not {limit}.")
     require(0.01 <= confidence <= 1, f"--confidence must be from 0.01 to 1, not {confidence}.")
-    if out is not None:
-        check_folder(Path(out), [ARRAYS, *PICTURES.values(), *([MODEL] if is_builtin(model) else [])])
+    check_folder(out, [ARRAYS, *PICTURES.values()], force=force)
+
+    def claim(source: Any, known: Clips) -> Origin | None:
+        origin = training_origin("audit", known, seed, effort, name=source) if is_builtin(source) else None
+        check_folder(out, origin=origin, force=force)
+        return origin
 
     with seeded(seed), showing(quiet):
         reading: dict[str, Any] = {"frames": frames, "stride": stride, "classes": classes, "match": match}
         subject = open_subject(
-            model, data, test, **reading, patch_size=patch_size, effort=effort, seed=seed, device=device
+            model, data, test, **reading, patch_size=patch_size, effort=effort, seed=seed, device=device, claim=claim
         )
         require(
             fail_under is None or subject.test.labelled, f"--fail-under needs labels, and {subject.test.name} has none."
@@ -105,9 +113,10 @@ def audit(
         verdict.details(figures, list(dict.fromkeys(subject.known.notes + clips.notes)), subject.trained_here),
         [verdict.advice(figures, effort, subject.detector.has_loss and clips.labelled, called), *sections(findings)],
         figures | run | {"seconds": time.perf_counter() - began},
-        files(universal) | ({MODEL: partial(serialise, subject.detector.model)} if subject.trained_here else {}),
+        files(universal)
+        | ({MODEL: partial(serialise, subject.detector.model, subject.origin)} if subject.trained_here else {}),
         {"model": subject.detector.model, "perturbations": universal},
     )
     if out is not None:
-        report.save(out)
+        report.save(out, force=force)
     return report

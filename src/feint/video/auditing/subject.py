@@ -1,6 +1,6 @@
 """From what the user names as the model and the data to a detector and its clips."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class Subject:
     known: Clips
     test: Clips
     trained_here: bool
+    origin: store.Origin | None
 
 
 def is_builtin(source: Any) -> bool:
@@ -53,8 +54,12 @@ def open_subject(
     effort: str,
     seed: int,
     device: str | torch.device | None,
+    claim: Callable[[Any, Clips], store.Origin | None],
 ) -> Subject:
-    """Footage that is given by name is loaded with the detector's own frames and classes. A preset is trained."""
+    """Footage that is given by name is loaded with the detector's own frames and classes. A preset is trained.
+
+    Before that, `claim` gets the model or preset and the known clips, checks the output folder and gives the origin.
+    """
     detector = None if is_builtin(model) else open_detector(model)
     require(
         detector is None or frames in (None, detector.frames),
@@ -63,11 +68,13 @@ def open_subject(
     given = _loaded(data, detector, frames, stride, classes)
     known, tested = divide(given, test, seed)
     require(len(tested), f"{tested.name} has no clips to test on.")
+    origin = claim(model if detector is None else detector.model, known)
     if detector is None:
         check_side(1 if patch_size is None else patch_size, *given.shape)  # before the training, as far as it can be
         detector = Detector(train(known, preset=model, effort=effort, seed=seed, device=device))
     detector = replace(detector, match=match or detector.match)
-    return Subject(_name(model, detector), detector, known if test is None else given, known, tested, is_builtin(model))
+    given = known if test is None else given
+    return Subject(_name(model, detector), detector, given, known, tested, is_builtin(model), origin)
 
 
 def open_detector(source: Any) -> Detector:

@@ -10,14 +10,17 @@ import torch
 from feint.core.engine import seeded
 from feint.core.errors import choose, require
 from feint.core.progress import showing, task
+from feint.core.store import Origin
 from feint.report import Report, Section
 from feint.report.advice import Invocation, next_steps, rerun
-from feint.report.comparison import MODEL, Comparison, Measure, check_destination
+from feint.report.comparison import Comparison, Measure, claim_folder
+from feint.report.folder import MODEL, check_folder
 from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.auditing import audit
 from feint.video.auditing.effort import EFFORTS
 from feint.video.auditing.subject import Footage, open_subject
 from feint.video.auditing.verdict import levels
+from feint.video.clips import Clips
 from feint.video.hardening.training import adversarial_training, threats_for
 
 
@@ -42,20 +45,28 @@ def harden(
     device: str | torch.device | None = None,
     quiet: bool = False,
     out: str | Path | None = None,
+    force: bool = False,
     called: Invocation | None = None,
 ) -> Report:
     """Hardens a copy of `model` on `data`, and audits the detector before and after on the `test` clips.
 
     The options are those of `audit` and `adversarial_training`. The result is `report.model`. With `out` it is saved,
-    and the same call carries on from where an interrupted one stopped.
+    and the same call carries on from where an interrupted one stopped. It takes `force` to replace a different model.
     """
     threats, level, eps = threats_for(method, threats), choose("effort", effort, EFFORTS), whole_levels(eps)
     require(limit is None or limit >= 1, f"--limit must be at least 1, not {limit}.")
     require(updates is None or updates >= 1, f"--updates must be at least 1, not {updates}.")
-    check_destination(out, model)
+    check_folder(out, force=force)
+
+    def claim(source: Any, known: Clips) -> Origin:
+        inputs = known.digest(), dict(match or {}), threats, eps, patch_size, from_scratch, updates, effort
+        return claim_folder(out, force, source, inputs, method=method, seed=seed)
+
     with seeded(seed), showing(quiet):
         shared: dict[str, Any] = {"patch_size": patch_size, "effort": effort, "seed": seed, "device": device}
-        subject = open_subject(model, data, test, frames=frames, stride=stride, classes=classes, match=match, **shared)
+        subject = open_subject(
+            model, data, test, frames=frames, stride=stride, classes=classes, match=match, claim=claim, **shared
+        )
         require(subject.test.labelled, f"{subject.test.name} has no labels, so it can't show what hardening costs.")
         shared["eps"] = eps
         training: dict[str, Any] = {
@@ -72,6 +83,7 @@ def harden(
             after = audit(replace(subject.detector, model=hardened.model), subject.given, subject.test, **shared)
     comparison = Comparison(
         hardened,
+        subject.origin,
         before,
         after,
         Measure("clean mAP", before.clean_map, after.clean_map),
@@ -98,7 +110,7 @@ def harden(
         [_advice(comparison, called, out)],
         {"threats": threats, "from_scratch": from_scratch},
     )
-    return comparison.saved(report, out)
+    return comparison.saved(report, out, force)
 
 
 def _lowest(report: Report, threats: Sequence[str]) -> float:

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from feint.core.checkpoint import Checkpoint
-from feint.core.engine import pick_device, seeded
+from feint.core.engine import frozen, pick_device, seeded
 from feint.core.errors import choose, require
+from feint.core.fingerprint import fingerprint
 from feint.core.hardening import Hardened, check_trainable, understudy
 from feint.core.progress import showing
 from feint.core.step import State
-from feint.core.store import digest
 from feint.core.training import fit
 from feint.video.attacks.base import PerInstance
 from feint.video.attacks.noise import EPS, InstanceNoise, whole_levels
@@ -66,7 +66,7 @@ def adversarial_training(
     require(
         not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one."
     )
-    with seeded(seed), showing(quiet):
+    with seeded(seed), showing(quiet), torch.compiler.set_stance("force_eager"):
         original = Detector.of(untrained(clips, model, seed=seed) if isinstance(model, str) else model)
         check_hardenable(original, clips)
         with staged(original, clips, device=place) as stage:
@@ -82,10 +82,15 @@ def adversarial_training(
             start = untrained(clips, start.recipe["name"], seed=seed)
         with understudy(start, place, afresh=from_scratch and not builtin) as copy:
             detector = replace(detector, model=copy)
+            model_key = None if resume_in is None else fingerprint(copy, detector.columns)
             lessons = Lessons(kept, detector, place, seed)
-            x, weights = next(lessons.batches(0))["x"], digest(copy.state_dict())
-            settings = clips.digest(), weights, detector.columns, x.shape, method, threats, eps, side, updates, seed
-            checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings, place.type)
+            x, checkpoint = next(lessons.batches(0))["x"], None
+            if resume_in is not None:
+                # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
+                with frozen(copy), torch.no_grad():
+                    answers = detector.summary(x, resize=False).bfloat16()
+                given = kept.digest(), held.digest(), x.shape, method, threats, eps, side, updates, seed, pool
+                checkpoint = Checkpoint.of(Path(resume_in), model_key, answers, given, place.type)
             fitted = fit(
                 copy,
                 Sparring(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
