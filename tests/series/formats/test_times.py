@@ -102,3 +102,40 @@ def test_steps_sorted_as_text_are_refused(parse, names):
         parse("a.csv", f"{','.join(names)},label\n1.5,0.5,3.5,a\n", header=True)
     with pytest.raises(FeintError, match="out of order"):
         parse("a.arff", "".join(f"@attribute {name} real\n" for name in names) + "@attribute c {a}\n@data\n1,2,3,a")
+
+
+@pytest.mark.parametrize("missing", [[0], [3], [3, 4], [0, 2, 9]])
+@pytest.mark.parametrize(
+    "times",
+    [
+        [str(step) for step in range(12)],
+        [f"{step / 360:.3f}" for step in range(60)],
+        [str(1_700_000_000_000_000_000 + 20_000_000 * step) for step in range(12)],
+        hours(18, 12),
+        [f"2024-{month:02}-01" for month in range(1, 13)],
+        [str(day) for day in np.busday_offset("2024-01-01", range(12))],
+    ],
+    ids=lambda times: times[1],
+)
+def test_a_missing_row_is_nan_at_its_step(parse, times, missing):
+    text = table(times)
+    for step in missing:
+        text = text.replace(f"b;{times[step]};{step};b\n", "")
+    expected = np.tile(np.arange(len(times), dtype=float), (2, 1))
+    expected[1, missing] = np.nan
+    np.testing.assert_array_equal(parse("a.csv", text).x[:, 0], expected)
+
+
+@pytest.mark.parametrize("times", [[0, 1, 2, 3, 6, 12], [0, 0.7, 1.1, 2.9, 3.3, 5], [0, 3, 4, 9, 11, 18]])
+def test_irregular_times_have_a_step_for_each_row(parse, times):
+    assert parse("a.csv", table(times)).x[:, 0].tolist() == [list(range(6))] * 2
+
+
+def test_series_may_differ_in_rate_and_start(parse):
+    clocks = ("a", 0, 1), ("b", 0, 2), ("c", 3, 1)
+    rows = [f"{id},{start + pace * step},{step},{id}\n" for id, start, pace in clocks for step in range(6)]
+    assert parse("a.csv", "id,time,v,label\n" + "".join(rows)).x[:, 0].tolist() == [list(range(6))] * 3
+
+
+def test_a_missing_time_in_a_ts_file_is_nan(parse):
+    np.testing.assert_array_equal(parse("a.ts", "@data\n(0,1),(1,2),(2,3),(4,5):a").x, [[[1, 2, 3, np.nan, 5]]])

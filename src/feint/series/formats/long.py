@@ -7,11 +7,12 @@ import numpy as np
 
 from feint.core.errors import require
 from feint.series.formats.columns import Columns, read_labels
-from feint.series.formats.limits import check_shape
+from feint.series.formats.grid import place_on_grid
+from feint.series.formats.limits import MAX_STEPS, check_shape
 from feint.series.formats.recording import CUT_IT
 from feint.series.formats.records import Array, Origin, Records, gather, name_of
 from feint.series.formats.table import Table
-from feint.series.formats.times import rank_times
+from feint.series.formats.times import read_times
 
 
 def parse(table: Table, columns: Columns, time: int) -> Records:
@@ -37,7 +38,7 @@ def collect(table: Table, columns: Columns, time: int, *, optional: bool = False
     origin.refuse(ids == "", "the id is missing. Fill it in on every row.")
     codes, distinct = pd.factorize(ids)
     series = codes if optional else _id_ranks(list(distinct))[codes]
-    steps = _steps(origin, series, rank_times(origin.at, texts[time], series))
+    steps = _steps(origin, series, *read_times(origin.at, texts[time], series))
     require(steps.any(), f"{source}: every id has a single row. {_if_wide(table, time)}")
     firsts = np.unique(series, return_index=True)[1]
     for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
@@ -65,17 +66,21 @@ def _id_ranks(ids: list[str]) -> Array:
     return np.argsort(sorted(range(len(ids)), key=keys.__getitem__))
 
 
-def _steps(origin: Origin, series: Array, times: Array) -> Array:
+def _steps(origin: Origin, series: Array, ranks: Array, times: Array) -> Array:
     """(rows,): each row's place in its series."""
-    order = np.lexsort((times, series))
+    order = np.lexsort((ranks, series))
     repeated, steps = np.zeros(len(order), bool), np.empty(len(order), np.intp)
-    repeated[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(times[order]) == 0)
+    repeated[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(ranks[order]) == 0)
     origin.refuse(
         repeated,
         "an earlier row has the same id and time. Keep one row, with a column for each channel. If the clock was put "
         f"back or is too coarse, number the steps instead. {CUT_IT}",
     )
-    steps[order] = np.arange(len(order)) - np.searchsorted(series[order], series[order])
+    steps[order] = place_on_grid(times[order], series[order])
+    origin.refuse(
+        (steps >= MAX_STEPS) & (np.bincount(series)[series] <= MAX_STEPS),
+        f"the missing rows before this one take its series past {MAX_STEPS:,} steps. Start a new id after a pause.",
+    )
     return steps
 
 

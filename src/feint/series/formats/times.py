@@ -20,8 +20,8 @@ SETBACKS = np.array([HOUR, 12 * HOUR, DAY, 365 * DAY, 366 * DAY])
 ADVICE = "Write times as numbers that rise, or in full, as in 2024-01-31 13:00:00+01:00."
 
 
-def rank_times(where: Where, cells: Array, series: Array, *, unwrap: bool = True) -> Array:
-    """(rows,): whole numbers that sort the rows of each of the `series` (rows,) by time.
+def read_times(where: Where, cells: Array, series: Array, *, unwrap: bool = True) -> tuple[Array, Array]:
+    """Whole numbers (rows,) that sort the rows of each of the `series` (rows,) by time, and the times as floats.
 
     Clock times may pass midnight where the rows are in order and `unwrap` is on. An order in doubt is an error.
     """
@@ -43,7 +43,8 @@ def rank_times(where: Where, cells: Array, series: Array, *, unwrap: bool = True
         doubt = _counter_restarts(values, series[order], back, usual)
     elif unwrap and back.any() and _resumes(steps[back], period, usual).all():
         days = np.append(0, back.cumsum())
-        ranks = ranks + len(texts) * (days - days[np.searchsorted(series[order], series[order])])
+        days -= days[np.searchsorted(series[order], series[order])]
+        ranks, values = ranks + len(texts) * days, values + period * days
         doubt = np.zeros_like(back)
     else:
         # In shuffled rows a few steps back fit by chance, so every one of them has to.
@@ -57,7 +58,8 @@ def rank_times(where: Where, cells: Array, series: Array, *, unwrap: bool = True
             f"{where(row)}: the time falls from {cells[before]!r} to {cells[row]!r}, as at midnight or when a "
             f"clock is put back. {ADVICE} If the rows are only out of order, sort them."
         )
-    return np.asarray(ranks[np.argsort(order)])
+    rows = np.argsort(order)
+    return ranks[rows], values[rows]
 
 
 def _resumes(steps: Array, setback: Array | float, usual: float) -> Array:
@@ -104,7 +106,15 @@ def _agreed_reading(
         bad = int(doubt.argmax())
         raise FeintError(f"{where(rows[bad])}: {texts[bad]!r} may have the year, the day or the month first. {ADVICE}")
     times = fitting[0]
-    return (times - times.min()) / np.timedelta64(1, "s") if times.dtype.kind == "M" else times.astype(float), ranks[0]
+    return _count_from_first(times) if times.dtype.kind == "M" else times.astype(float), ranks[0]
+
+
+def _count_from_first(dates: Array) -> Array:
+    """Seconds since the earliest date. Daily values with none on a weekend are taken for working days."""
+    days = dates.astype("M8[D]")
+    if (days == dates).all() and np.is_busday(days).all() and len(days) > 5 and np.median(np.diff(np.sort(days))) == 1:
+        return np.asarray(np.busday_count(days.min(), days) * float(DAY))
+    return np.asarray((dates - dates.min()) / np.timedelta64(1, "s"))
 
 
 def _as_numbers(texts: Sequence[str]) -> tuple[Array, Array]:

@@ -6,12 +6,13 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import comma_separated
+from feint.series.formats.grid import place_on_grid
 from feint.series.formats.limits import check_shape
 from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin, Records, gather, name_of, stack_channels
 from feint.series.formats.shape import Shape
 from feint.series.formats.text import Text
-from feint.series.formats.times import rank_times
+from feint.series.formats.times import read_times
 
 PAIR = re.compile(r"\(([^(),]*),([^(),]*)\)")
 PAIRS = re.compile(rf"\s*({PAIR.pattern}\s*(,\s*{PAIR.pattern}\s*)*)?")
@@ -67,8 +68,9 @@ def _parse_pairs(where: str, values: str, count: int) -> Array:
     rows, times, cells = zip(*pairs, strict=True)
     # Channels with times of their own may start on either side of midnight, so their days can't be counted.
     shared = len({tuple(time.strip() for time, _ in PAIR.findall(text)) for text in channels}) == 1
-    ranks = rank_times(lambda _: where, np.array(times, object), np.array(rows), unwrap=shared)
-    steps = np.unique(ranks, return_inverse=True)[1]
+    ranks, moments = read_times(lambda _: where, np.array(times, object), np.array(rows), unwrap=shared)
+    _, firsts, places = np.unique(ranks, return_index=True, return_inverse=True)
+    steps = place_on_grid(moments[firsts], np.zeros_like(firsts))[places]
     require(len({*zip(rows, steps, strict=True)}) == len(pairs), f"{where}: a channel has a time twice. Keep one.")
     check_shape(where, count, len(channels), int(steps.max()) + 1)
     series = np.full((len(channels), steps.max() + 1), np.nan)
