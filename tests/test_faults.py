@@ -13,7 +13,7 @@ from unittest.mock import Mock
 import pytest
 
 from feint.cli import main
-from feint.report import check_folder
+from feint.report.folder import write_folder
 
 SAVER = """
 import os, signal, sys
@@ -71,7 +71,7 @@ def hidden(folder):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=lambda stop: stop.name)
-def test_a_run_stopped_at_any_step_of_saving_leaves_one_whole_report(stop, tmp_path):
+def test_a_run_stopped_at_any_step_of_saving_leaves_whole_files_that_the_next_run_takes_over(stop, tmp_path):
     verdicts = []
     for step in count(1):
         folder = tmp_path / str(step)
@@ -82,10 +82,15 @@ def test_a_run_stopped_at_any_step_of_saving_leaves_one_whole_report(stop, tmp_p
         assert saver.returncode == -stop, err
         assert (folder / "model.safetensors").read_text() in ("old", "new")
         if stop == signal.SIGINT or (folder / "report.json").exists():
-            whole(folder)
-        check_folder(folder, ["model.safetensors", "new.npz"])
-        verdicts.append(whole(folder)["verdict"])
-        assert not hidden(folder)
+            verdicts.append(whole(folder)["verdict"])
+        write_folder(folder, {"verdict": "next"}, {"report.html": b"next", "new.npz": b"next"})
+        assert {path.name for path in folder.iterdir()} == {
+            "report.json",
+            "report.html",
+            "new.npz",
+            "model.safetensors",
+        }
+        assert json.loads((folder / "report.json").read_text())["kept"].keys() == {"model.safetensors"}
     assert verdicts == sorted(verdicts, reverse=True) and set(verdicts) == {"old", "new"}
 
 

@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -7,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from feint import FeintError
-from feint.core.files import PLAN, READY, check_writable, locked, write_files
+from feint.core.files import change_files, check_writable, locked, write_files
 
 OLD, NEW = {"a": b"old", "stale": b"old", "index": b"old"}, {"a": b"newer", "b": b"newer", "index": b"newer"}
 
@@ -22,16 +21,16 @@ def failing(number):
 
 def test_files_are_replaced_and_removed_and_nothing_else_is_left(tmp_path):
     write_files(tmp_path / "out", OLD)
-    write_files(tmp_path / "out", NEW, remove=["stale", "absent"])
+    change_files(tmp_path / "out", [("stale", None), ("absent", None), *NEW.items()])
     assert contents(tmp_path / "out") == NEW
 
 
-@pytest.mark.parametrize("call", ["os.fsync", "os.rename", "os.mkdir"])
+@pytest.mark.parametrize("call", ["os.fsync", "os.replace", "os.mkdir"])
 def test_a_full_disk_leaves_the_earlier_files(call, tmp_path, monkeypatch):
     write_files(tmp_path, OLD)
     monkeypatch.setattr(call, failing(errno.ENOSPC))
     with pytest.raises(FeintError, match=r"No space left on device\. Free some space"):
-        write_files(tmp_path, NEW, remove=["stale"])
+        change_files(tmp_path, [*NEW.items(), ("stale", None)])
     assert contents(tmp_path) == OLD
 
 
@@ -40,7 +39,7 @@ def test_a_full_disk_leaves_the_earlier_files(call, tmp_path, monkeypatch):
 )
 def test_a_folder_that_takes_no_files_is_found_beforehand(call, number, tmp_path, monkeypatch):
     monkeypatch.setattr(call, failing(number))
-    with pytest.raises(FeintError, match=f"{os.strerror(number)}.*--out"):
+    with pytest.raises(FeintError, match=f"{os.strerror(number)}.*another place"):
         check_writable(tmp_path / "new" / "out")
 
 
@@ -64,29 +63,6 @@ def test_a_folder_in_a_files_place_is_refused_before_anything_changes(tmp_path):
     with pytest.raises(FeintError, match="is a folder"):
         write_files(tmp_path, NEW)
     assert contents(tmp_path) == OLD | {"b": False}
-
-
-def test_a_write_that_stopped_half_way_is_finished_but_never_over_a_users_file(tmp_path, monkeypatch):
-    write_files(tmp_path, OLD)
-    with monkeypatch.context() as patch, pytest.raises(FeintError):
-        patch.setattr(os, "replace", failing(errno.EIO))
-        write_files(tmp_path, NEW, remove=["stale"])
-    (tmp_path / "a").write_text("the user's")
-    with pytest.raises(FeintError, match="a has changed since"):
-        check_writable(tmp_path)
-    (tmp_path / "a").rename(tmp_path / "mine")
-    check_writable(tmp_path)
-    assert contents(tmp_path) == NEW | {"mine": b"the user's"}
-
-
-@pytest.mark.parametrize("plan", ["{", "7", json.dumps([{"../outside": None}, {}])])
-def test_a_damaged_plan_is_not_followed(plan, tmp_path):
-    (aside := tmp_path / "out" / READY).mkdir(parents=True)
-    (aside / PLAN).write_text(plan)
-    (aside / "0").touch()
-    with pytest.raises(FeintError, match="damaged"):
-        check_writable(tmp_path / "out")
-    assert not (tmp_path / "outside").exists()
 
 
 def test_threads_take_turns(tmp_path):

@@ -1,14 +1,18 @@
+import doctest
 import json
+from contextlib import suppress
 from functools import reduce
 
 import pytest
 import safetensors.torch
 import torch
 import toys
+from fixtures.make import FOLDER
 from torch import nn
 
 import feint
 from feint import FeintError
+from feint.core.build_limits import MAX_SIZE
 from feint.core.state import digest
 from feint.core.store import restore
 from feint.series.models import MODELS, build_model
@@ -94,7 +98,7 @@ def test_weights_of_the_wrong_type_are_refused(tmp_path):
         feint.load(forged(tmp_path, {"recipe": built().recipe}, tensors))
 
 
-@pytest.mark.parametrize("layer", [nn.ReLU, lambda: nn.Linear(1, 1)])
+@pytest.mark.parametrize("layer", [lambda: nn.BatchNorm1d(1, affine=False), lambda: nn.Linear(1, 1)])
 def test_any_kind_of_model_is_stopped_from_growing_without_end(layer, tmp_path):
     def endless():
         layers = nn.ModuleList()
@@ -104,6 +108,26 @@ def test_any_kind_of_model_is_stopped_from_growing_without_end(layer, tmp_path):
     with pytest.raises(FeintError, match="more layers than"):
         restore(forged(tmp_path, {"recipe": {"kind": "endless"}}), {"endless": endless})
     assert len(nn.ModuleList(layer() for _ in range(2000))) == 2000
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(FOLDER.glob("*.safetensors")) - {FOLDER / "users-weights.safetensors"}),
+    ids=lambda path: path.stem,
+)
+def test_no_setting_of_a_built_in_model_can_make_it_outgrow_its_file(path, tmp_path):
+    model = feint.load(path)
+    for name in [name for name, value in model.recipe.items() if type(value) is int]:
+        with suppress(FeintError):
+            loaded = feint.load(forged(tmp_path, {"recipe": model.recipe | {name: MAX_SIZE}}, model.state_dict()))
+            assert len(list(loaded.modules())) == len(list(model.modules()))
+    assert not nn.modules.module._global_module_registration_hooks
+
+
+@pytest.mark.parametrize("function", [feint.save, feint.load])
+def test_the_example_in_the_docstring_holds(function):
+    (example,) = doctest.DocTestFinder().find(function, globs={})
+    assert example.examples and not doctest.DocTestRunner().run(example).failed
 
 
 def test_loading_leaves_users_models_compilable(tmp_path):

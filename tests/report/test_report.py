@@ -1,6 +1,7 @@
 import base64
 import hashlib
 import json
+import os
 import re
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -69,6 +70,32 @@ def test_an_earlier_reports_attachments_go_but_its_models_and_edited_files_stay(
         saved = json.loads((tmp_path / "report.json").read_text())
         assert (list(saved["files"]), list(saved["kept"])) == (["report.html"], ["model.safetensors"])
     assert {path.name for path in tmp_path.iterdir()} == {"report.json", "edited.png", *saved["files"], *saved["kept"]}
+
+
+def test_a_save_that_stopped_half_way_can_be_repeated_but_never_over_a_users_file(tmp_path, monkeypatch):
+    def stop(source, target, move=os.replace):
+        if target.name == "data":
+            raise OSError(5, "Input/output error")
+        move(source, target)
+
+    report(data=lambda: b"first").save(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(FeintError):
+        patch.setattr(os, "replace", stop)
+        replace(report(data=lambda: b"second"), verdict="second").save(tmp_path)
+    assert not (tmp_path / "report.json").exists() and (tmp_path / "data").read_bytes() == b"first"
+    (tmp_path / "data").write_text("mine")
+    with pytest.raises(FeintError, match="edited"):
+        report(data=lambda: b"third").save(tmp_path)
+    report().save(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"report.json", "report.html", "data"}
+
+
+@pytest.mark.parametrize("text", ["{", "7", json.dumps([["../mine", hashlib.sha256(b"mine").hexdigest()]])])
+def test_a_damaged_list_of_pending_files_is_not_followed(text, tmp_path):
+    (tmp_path / "mine").write_text("mine")
+    report().save(tmp_path / "out").with_name(".feint-pending").write_text(text)
+    report().save(tmp_path / "out")
+    assert (tmp_path / "mine").exists()
 
 
 def rewrite(path, **changes):

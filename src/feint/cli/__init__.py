@@ -11,6 +11,7 @@ import typer
 import feint
 from feint.cli import series, video
 from feint.cli.check import check
+from feint.cli.memory import keep_freed_memory
 from feint.cli.options import Device, Effort, Folder, Force, Quiet, Seed
 from feint.cli.output import show
 from feint.cli.study import study
@@ -63,6 +64,7 @@ def main() -> None:
     # Before torch loads. By default its threads spin for milliseconds at every barrier, which makes an audit
     # tens of times slower as soon as another program wants a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

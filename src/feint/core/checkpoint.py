@@ -19,7 +19,7 @@ Groups = Mapping[str, Mapping[str, Tensor]]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A hidden file that is named after all that decides the training, so no other run can pick it up."""
+    """A hidden file that is named by a hash of the model and the settings, so only the same run resumes from it."""
 
     path: Path
 
@@ -38,7 +38,7 @@ class Checkpoint:
         write_files(self.path.parent, {self.path.name: safetensors.torch.save(tensors)})
 
     def load(self) -> Groups:
-        """Empty where there is nothing to carry on from."""
+        """Empty if the file is missing or damaged."""
         groups: dict[str, dict[str, Tensor]] = {}
         try:
             for key, tensor in safetensors.torch.load(self.path.read_bytes()).items():

@@ -10,14 +10,14 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from feint.core.build_limits import TensorLimit, check_recipe
 from feint.core.errors import FeintError, require
 from feint.core.files import PICKLES, NewerFormatError, check_format
 from feint.core.importing import call_named, names_function
-from feint.core.rations import check_recipe, rationed
 from feint.core.state import digest, pack_state, unpack_state
 
 FORMAT = 1
-MOST_HEADER = 1 << 20
+MAX_HEADER = 1 << 20
 """Characters of metadata that a file may have beyond the bytes of its tensors."""
 
 Recipe = dict[str, Any]
@@ -37,7 +37,7 @@ def serialise(model: nn.Module, origin: Origin | None = None) -> bytes:
 
 
 def opened(source: Any, builders: Builders) -> Any:
-    """What a saved file or a `file.py:function` stands for. An object stands for itself."""
+    """Loads a saved file, or calls a `file.py:function`. Any other object is returned as it is."""
     if not isinstance(source, str | Path):
         return source
     if names_function(text := str(source)):
@@ -54,14 +54,14 @@ def restore(path: Path, builders: Builders, into: nn.Module | None = None) -> nn
     require(
         recipe,
         f"{path} holds weights but doesn't say how to build their model. Build it yourself and call "
-        "feint.load(path, into=model), in a function that you pass as --model file.py:function.",
+        "feint.load(path, into=model), in a function that you pass as the model: file.py:function.",
     )
     settings = dict(recipe or {})
     kind = str(settings.pop("kind", None))[:40]
     require(kind in builders, f"{path} holds a {kind!r}, but a {' or a '.join(builders)} is needed here.")
     try:
         check_recipe(recipe)
-        with torch.device("meta"), rationed(len(tensors)):  # the metadata can claim no more than the tensors justify
+        with torch.device("meta"), TensorLimit(len(tensors)):
             model = builders[kind](**settings)
     except Exception as error:  # wrong settings can make a builder raise anything
         raise FeintError(f"{path} is damaged: its settings describe no model ({error}). Save it again.") from error
@@ -78,7 +78,7 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
     require(
         path.suffix.lower() not in PICKLES,
         f"{path} is a pickle, and opening one can run any code, so feint never does. Put this in mymodel.py and "
-        f"pass --model mymodel.py:load\n\n    def load():\n        model = MyModel()\n"
+        f"pass mymodel.py:load as the model\n\n    def load():\n        model = MyModel()\n"
         f"        model.load_state_dict(torch.load({str(path)!r}, weights_only=True)); return model",
     )
     require(path.is_file(), f"{path}: no such file.")
@@ -88,7 +88,7 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], Recipe | None]:
             text = (file.metadata() or {}).get("feint")
         if text is None:
             return tensors, None
-        require(len(text) <= MOST_HEADER + sum(t.nbytes for t in tensors.values()), "its metadata is too long")
+        require(len(text) <= MAX_HEADER + sum(t.nbytes for t in tensors.values()), "its metadata is too long")
         header = json.loads(text)
         check_format(path, int(header["format"]), FORMAT)
         recipe, recorded = dict(header["recipe"] or {}), header.get("sha256")

@@ -49,10 +49,10 @@ def fit(
     checkpoint: Checkpoint | None = None,
     description: str = "Training",
 ) -> Fitted:
-    """Lowers `loss(batch)` with AdamW, warming up and then easing off, and leaves `model` in evaluation mode.
+    """Lowers `loss(batch)` with AdamW, with a warm-up and a cosine decay, and leaves `model` in evaluation mode.
 
-    `batches(n)` gives the batches from update n on, and each gains the `time`, from 0 to 1. A `loss` that is a module
-    keeps what it remembers in its buffers. With `score`, the model that scored highest along the way is kept.
+    `batches(n)` gives the batches from update n on, and each is given the `time`, from 0 to 1. If `loss` is a module,
+    its buffers are checkpointed too. With `score`, the model that scored highest along the way is kept.
     """
     require(updates >= 1, f"updates must be at least 1, not {updates}.")
     run = _Run(model, loss, decay, kernels)
@@ -74,9 +74,9 @@ def fit(
             if run.taken in checks:
                 float(run.rate)  # waits for a GPU, so that the time of its queue is counted
             run.seconds += time.perf_counter() - began
-            if score and run.taken in checks and run.finite():
-                run.consider(score())
-            if checkpoint and run.seconds - saved_at > (0 if run.taken == updates else SAVE_EVERY) and run.finite():
+            if score and run.taken in checks and run.is_finite():
+                run.keep_if_best(score())
+            if checkpoint and run.seconds - saved_at > (0 if run.taken == updates else SAVE_EVERY) and run.is_finite():
                 checkpoint.save(run.state())
                 saved_at = run.seconds
             tick(1 / updates)
@@ -85,7 +85,7 @@ def fit(
         model.load_state_dict(unpack_state(run.best, model))
     model.zero_grad()
     set_training(model, False)
-    require(run.finite(), f"{description} diverged. Check the data for extreme values.")
+    require(run.is_finite(), f"{description} diverged. Check the data for extreme values.")
     return Fitted(run.seconds, updates, run.scores, max(run.scores, key=lambda n: (run.scores[n], n), default=updates))
 
 
@@ -102,11 +102,11 @@ def draws(weights: Tensor, count: int, generator: torch.Generator) -> Iterator[T
 
 
 class _Run:
-    """All that changes as a model trains."""
+    """The state of a training run: the model, its optimiser and the best weights so far."""
 
     def __init__(self, model: nn.Module, loss: Callable[[State], Tensor], decay: float, kernels: Kernels | None):
         self.model, self.loss, self.device = model, loss, device_of(model, torch.device("cpu"))
-        self.memory = loss.to(self.device) if isinstance(loss, nn.Module) else nn.Module()
+        self.loss_module = loss.to(self.device) if isinstance(loss, nn.Module) else nn.Module()
         self.kernels = kernels or Kernels(has_bfloat16(self.device))
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         gpu = self.device.type == "cuda"
@@ -126,10 +126,10 @@ class _Run:
         self.optimiser.step()
         return batch
 
-    def finite(self) -> bool:
+    def is_finite(self) -> bool:
         return all(weight.isfinite().all() for weight in self.weights)
 
-    def consider(self, score: float) -> None:
+    def keep_if_best(self, score: float) -> None:
         if score >= max(self.scores.values(), default=-math.inf):
             self.best = pack_state(self.model)
         self.scores[self.taken] = score
@@ -139,7 +139,7 @@ class _Run:
         random = torch.cuda.get_rng_state(self.device) if self.rate.is_cuda else torch.get_rng_state()
         return moments | {
             "model": pack_state(self.model),
-            "memory": self.memory.state_dict(),
+            "loss": self.loss_module.state_dict(),
             "best": self.best,
             "scores": {str(taken): torch.tensor(score, dtype=torch.float64) for taken, score in self.scores.items()},
             "run": {"taken": torch.tensor(self.taken), "seconds": torch.tensor(self.seconds), "random": random},
@@ -147,7 +147,7 @@ class _Run:
 
     def restore(self, saved: Groups) -> None:
         self.model.load_state_dict(unpack_state(saved["model"], self.model))
-        self.memory.load_state_dict(saved.get("memory", {}))
+        self.loss_module.load_state_dict(saved.get("loss", {}))
         for index, weight in enumerate(self.weights):
             moments = saved.get(f"adam{index}", {})
             self.optimiser.state[weight] = {name: moment.to(self.device) for name, moment in moments.items()}

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from feint.core.errors import require
-from feint.core.files import check_format, check_writable, is_plain_name, locked, write_files
+from feint.core.files import change_files, check_format, check_writable, is_plain_name, locked
 from feint.report.parts import plain
 from feint.report.replacing import SUFFIX, check_replaceable, describe, read_header
 
 FORMAT = 1
 INDEX, PAGE, MODEL = "report.json", "report.html", f"model{SUFFIX}"
+PENDING = ".feint-pending"
+"""Lists the old and the new files while they are swapped, so that the run after a killed one knows them for feint's."""
 
 
 def check_folder(
@@ -30,18 +32,22 @@ def check_folder(
     check_writable(folder := Path(folder))
     if folder.exists():
         with locked(folder):
-            _plan(folder, [PAGE, *[MODEL] * bool(origin), *attachments], origin, force)
+            _plan_changes(folder, [PAGE, *[MODEL] * bool(origin), *attachments], origin, force)
 
 
 def write_folder(folder: Path, fields: Mapping[str, Any], files: Mapping[str, bytes], force: bool = False) -> None:
     """Replaces any earlier report and removes its other files. Models and monitors stay, and are listed as `kept`,
     unless this report brings a model of its own."""
     with locked(folder):
-        kept, stale, copies = _plan(folder, files, describe(files.get(MODEL, b"")), force)
+        kept, stale, copies = _plan_changes(folder, files, describe(files.get(MODEL, b"")), force)
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         index = json.loads(json.dumps(_strict({"format": FORMAT, **fields, "files": hashes, "kept": kept})))
         text = json.dumps(index | {"sha256": _checksum(index)}, indent=2)
-        write_files(folder, {**copies, **files, INDEX: text.encode()}, remove=stale)
+        pending = json.dumps([*_listed(folder, read_index(folder)), *hashes.items()]).encode()
+        # report.json goes first and comes back last, so it never stands beside another run's files.
+        removed = dict.fromkeys([INDEX, *stale])
+        changes = [*copies.items(), (PENDING, pending), *removed.items(), *files.items(), (INDEX, text.encode())]
+        change_files(folder, [*changes, (PENDING, None)])
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -56,23 +62,21 @@ def read_index(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _plan(
+def _plan_changes(
     folder: Path, names: Iterable[str], origin: Mapping[str, Any] | None, force: bool
 ) -> tuple[dict[str, str], list[str], dict[str, bytes]]:
     """For a report with these files: the earlier files to keep, those to remove, and the copies to make."""
     index, names = read_index(folder), list(names)
     check_format(folder / INDEX, index.get("format", FORMAT), FORMAT)
-    listed = {
-        name: sha for name, sha in (index.get("kept", {}) | index.get("files", {})).items() if is_plain_name(name)
-    }
-    intact = {name: sha for name, sha in listed.items() if _has_hash(folder / name, sha)}
+    listed = _listed(folder, index)
+    intact = {name: sha for name, sha in listed if _has_hash(folder / name, sha)}
     # A monitor belongs to the model that it was fitted for, so the two are replaced together.
     models = [name for name in dict.fromkeys([*names, *intact]) if name.endswith(SUFFIX)]
     copies: dict[str, bytes] = {}
     for name in models if origin is not None and not force else ():
         copies |= check_replaceable(folder / name, origin or {}, index)
     for path in (folder / name for name in (INDEX, *names) if name not in intact and os.path.lexists(folder / name)):
-        ours = bool(index) if path.name == INDEX else path.name in listed or (force and _is_model(path))
+        ours = bool(index) if path.name == INDEX else path.name in dict(listed) or (force and _is_model(path))
         unchanged = path.name == INDEX and ours and _is_unedited(folder, index, intact)
         require(
             unchanged or (ours and force),
@@ -81,6 +85,16 @@ def _plan(
         )
     kept = {name: intact[name] for name in models if origin is None and name not in names}
     return kept, [name for name in intact if name not in (*names, *kept, INDEX)], copies
+
+
+def _listed(folder: Path, index: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The names and hashes of the files that feint has written in the folder."""
+    try:
+        pending = [(str(name), str(sha)) for name, sha in json.loads((folder / PENDING).read_bytes())]
+    except (OSError, ValueError, TypeError, RecursionError):
+        pending = []
+    pairs = [*index.get("kept", {}).items(), *index.get("files", {}).items(), *pending]
+    return [(name, sha) for name, sha in pairs if is_plain_name(name)]
 
 
 def _is_unedited(folder: Path, index: Mapping[str, Any], intact: Mapping[str, str]) -> bool:

@@ -52,8 +52,7 @@ def write_model(model: nn.Module, path: Path, origin: Origin, force: bool) -> No
     content = serialise(model, origin)
     with locked(path.parent):
         kept = check_model_file(path, describe(content) or origin, force)
-        for name, data in (kept | {path.name: content}).items():
-            write_files(path.parent, {name: data})
+        write_files(path.parent, kept | {path.name: content})
 
 
 def _is_ours(path: Path) -> bool:

@@ -18,7 +18,7 @@ def fitting(work: Callable[[int], T], size: int) -> tuple[T, int]:
             return work(size), size
         except torch.OutOfMemoryError:
             require(
-                size > 1, "The GPU has too little free memory for even one sample. Free some, or pass --device cpu."
+                size > 1, "The GPU has too little free memory for even one sample. Free some, or choose the device cpu."
             )
         size //= 2
 

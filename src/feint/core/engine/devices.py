@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from feint.core.copying import copy_model
-from feint.core.engine.memory import recycling
 from feint.core.errors import FeintError, require
 
 T = TypeVar("T")
@@ -22,7 +21,7 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         require(device.type in ("cpu", "cuda"), f"Can't use the device {name!r}. Pass cpu, cuda or cuda:N.")
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:
-        raise FeintError(f"Can't use the device {name!r} here. Pass --device cpu, or leave the option out.") from error
+        raise FeintError(f"Can't use the device {name!r} here. Choose cpu, or leave the device out.") from error
 
 
 def device_of(model: object, default: torch.device) -> torch.device:
@@ -52,7 +51,7 @@ def on_best(device: str | torch.device | None, model: object, run: Callable[[tor
 def seeded(seed: int) -> Iterator[None]:
     """Ordinary autograd and a private random state, whatever the caller has switched on."""
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus), recycling():
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(gpus):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu].manual_seed(seed)
