@@ -1,8 +1,11 @@
+import doctest
+
 import pytest
 import torch
 from PIL import Image
 
 from feint import FeintError, video
+from feint.video.models import hub as hub_module
 from feint.video.stage import staged
 
 
@@ -35,9 +38,42 @@ def test_a_model_in_a_folder_is_read_as_its_own_pipeline_reads_it(folder, street
     assert ours.labels.tolist() == (1 - theirs["labels"][order]).tolist()  # the data's classes are car, pedestrian
 
 
-def test_the_differentiable_path_is_close_to_it(folder, streets):
-    hub, x = video.load_hub(str(folder)), streets[0].frames[-1:] / 255
-    torch.testing.assert_close(hub._imitated(x), hub._processed(x), atol=0.025, rtol=0)
+PADDED = {"size": {"max_height": 64, "max_width": 64}, "pad_size": {"height": 96, "width": 80}}
+SETTINGS = [
+    {},
+    PADDED,
+    PADDED | {"do_pad": False},
+    PADDED | {"do_rescale": False, "do_normalize": False},
+    {"rescale_factor": 1 / 127.5, "image_mean": 1.0, "image_std": 1.0},
+    {"do_resize": False},
+    {"resample": Image.Resampling.NEAREST, "size": {"height": 80, "width": 192}},
+    {"resample": Image.Resampling.BICUBIC},
+]
+
+
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_the_network_gets_what_its_processor_makes(folder, streets, settings):
+    import transformers as hf
+
+    processor = hf.DetrImageProcessorPil(**{"size": {"shortest_edge": 64, "longest_edge": 128}} | settings)
+    processor.save_pretrained(folder)
+    hub, frames, given = video.load_hub(str(folder)), streets[0].frames, []
+    hub.network.register_forward_pre_hook(lambda _, args, inputs: given.append(inputs), with_kwargs=True)
+    x = frames[:, None] / 255
+    hub(x)
+    hub(x.requires_grad_())
+    theirs = dict(processor([Image.fromarray(f.permute(1, 2, 0).numpy()) for f in frames], return_tensors="pt"))
+    theirs["pixel_values"] = theirs["pixel_values"].float()
+    torch.testing.assert_close(given[0], theirs, atol=0, rtol=0)
+    # Pillow rounds to bytes after each of its two passes.
+    level = 1 if settings.get("do_rescale") is False else settings.get("rescale_factor", 1 / 255 / 0.224)
+    torch.testing.assert_close(given[1], theirs, atol=1.4 * level, rtol=0)
+    assert given[1]["pixel_values"].requires_grad
+    assert torch.equal(given[1].get("pixel_mask", torch.ones(1)), theirs.get("pixel_mask", torch.ones(1)))
+
+
+def test_the_example_runs():
+    assert doctest.testmod(hub_module) == (0, 5)
 
 
 def test_a_folder_without_a_model(tmp_path):

@@ -1,18 +1,18 @@
 """COCO JSON: `images`, `annotations` and `categories` in one file."""
 
-import mmap
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
-from math import gcd, isfinite
+from math import cos, gcd, isfinite, radians, sin
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from feint.core.errors import FeintError, require
-from feint.video.formats.footage import Index, Label, Vocabulary, check_classes
+from feint.video.formats.footage import Box, Index, Label, Vocabulary, check_classes
+from feint.video.formats.ordering import clips_by_name
 from feint.video.formats.request import Request, natural
-from feint.video.formats.text import Row, read_json
+from feint.video.formats.text import Row, contains, read_json
 from feint.video.frames import ImageFile, Size, check_size
 
 
@@ -47,23 +47,22 @@ def read(path: Path, request: Request) -> Index:
     labels = _labels(path, document, classes, {picture.id for pictures in sequences.values() for picture in pictures})
     picked = index.pick("sequence", sequences)
     folder, step = _image_folder(path, sequences[picked[0]][0].file), _step(sequences)
+    images = {picture: _image(path, folder, picture) for sequence in picked for picture in sequences[sequence]}
     for sequence in picked:
-        pictures = _numbered(path, sequence, sequences[sequence], step)
-        for number, frames in index.windows({n: _image(path, folder, picture) for n, picture in pictures.items()}):
-            index.add(frames, labels.get(pictures[number].id, ()), sequence)
+        for video, clip in _clips(index, path, sequence, sequences[sequence], step):
+            index.add([images[picture] for picture in clip], labels.get(clip[-1].id, ()), f"{sequence}/{video}")
     return index
 
 
 def _may_be_coco(path: Path) -> bool:
-    """Tells a COCO file from other JSON beside the frames, without parsing either."""
-    if not path.stat().st_size:
-        return True  # perhaps a failed export, which mustn't pass for footage without labels
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find('"images"'.encode(code)) >= 0 for code in ("utf-8", "utf-16-le"))
+    """An empty file counts: it may be a failed export, whose images mustn't be read as unlabelled."""
+    return not path.stat().st_size or contains(path, '"images"')
 
 
 def _without_masks(row: Row) -> Row:
-    row.pop("segmentation", None)  # most of a file's bytes
+    """Masks are most of a file's bytes, so only their kind is kept."""
+    if mask := row.pop("segmentation", None):
+        row["segmentation"] = "rle" if isinstance(mask, dict) else "polygon"
     return row
 
 
@@ -101,9 +100,19 @@ def _classes(path: Path, document: Row) -> dict[str, str]:
             name, key = str(row["name"]).strip(), _id(row["id"])
             require(name and row["name"] is not None, f"{where}: its name is empty. Give it one.")
             require(key not in classes, f"{where}: an earlier category has the id {key} too. Give each its own.")
-            classes[key] = spellings.setdefault(name.casefold(), name)
+            if not _is_empty_root(path, document, row):
+                classes[key] = spellings.setdefault(name.casefold(), name)
     check_classes(path, len(spellings))
     return {key: classes[key] for key in sorted(classes, key=natural)}
+
+
+def _is_empty_root(path: Path, document: Row, category: Row) -> bool:
+    """Roboflow adds a category 0 that is only the parent of the others."""
+    return (
+        (_id(category["id"]), category.get("supercategory")) == ("0", "none")
+        and any(row.get("supercategory") == category["name"] for _, row in _rows(path, document, "categories"))
+        and not any(_id(row.get("category_id")) == "0" for _, row in _rows(path, document, "annotations"))
+    )
 
 
 def _sequences(path: Path, document: Row) -> dict[str, list[Picture]]:
@@ -141,10 +150,31 @@ def _labels(path: Path, document: Row, classes: dict[str, str], images: set[str]
             image, category = _id(row["image_id"]), _id(row["category_id"])
             require(image in images, f"{where}: no image has the id {image}. Add it, or remove the annotation.")
             require(category in classes, f"{where}: no category has the id {category}. Add it to 'categories'.")
-            x, y, width, height = _bbox(where, row["bbox"])
-            crowd = bool(int(row.get("iscrowd") or 0))
-        labels[image].append(Label(classes[category], (x, y, x + width, y + height), region=crowd))
+            labels[image].append(Label(classes[category], _corners(where, row), region=_is_ignored(row)))
+    require(
+        not labels or not all(label.region for found in labels.values() for label in found),
+        f"{path}: every annotation has iscrowd or ignore set, so there is no object to find. Set them to 0 on objects.",
+    )
     return labels
+
+
+def _is_ignored(row: Row) -> bool:
+    """CVAT, which writes `attributes`, sets `iscrowd` on every object that was drawn as a mask."""
+    cvat_mask = isinstance(row.get("attributes"), dict) and row.get("segmentation") == "rle"
+    return bool(int(row.get("ignore") or 0) or (int(row.get("iscrowd") or 0) and not cvat_mask))
+
+
+def _corners(where: str, row: Row) -> Box:
+    """CVAT gives a rotated box as it was before it was turned about its centre. This bounds the turned box."""
+    x, y, width, height = _bbox(where, row["bbox"])
+    attributes = row.get("attributes")
+    degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+    require(isfinite(degrees), f"{where}: its rotation is {degrees}. Give it in degrees.")
+    if degrees and row.get("segmentation") != "rle":  # a mask's box already bounds it
+        along, across = abs(cos(radians(degrees))), abs(sin(radians(degrees)))
+        wide, high = width * along + height * across, width * across + height * along
+        x, y, width, height = x + (width - wide) / 2, y + (height - high) / 2, wide, high
+    return x, y, x + width, y + height
 
 
 def _bbox(where: str, given: Any) -> list[float]:
@@ -160,20 +190,27 @@ def _step(sequences: dict[str, list[Picture]]) -> int:
     return gcd(*(b - a for run in numbers for a, b in pairwise(run))) or 1
 
 
-def _numbered(path: Path, sequence: str, pictures: list[Picture], step: int) -> dict[int, Picture]:
-    """By `frame_id`, or else by place in the natural order of the file names."""
+def _clips(
+    index: Index, path: Path, sequence: str, pictures: list[Picture], step: int
+) -> list[tuple[str, list[Picture]]]:
+    """Each clip, by `frame_id` or else by file name. File names may show that the sequence holds several videos."""
     numbered = {picture.number // step: picture for picture in pictures if picture.number is not None}
     require(
         len(numbered) in (0, len(pictures)),
         f"{path}: in sequence {sequence!r}, a frame_id is missing or repeated. Give each image of a video its own.",
     )
-    return numbered or dict(enumerate(sorted(pictures, key=lambda picture: natural(picture.file))))
+    if numbered:
+        return [("", clip) for _, clip in index.windows(numbered)]
+    stems = [str(PurePosixPath(picture.file).with_suffix("")) for picture in pictures]
+    return [(video, [pictures[row] for row in rows]) for video, rows in clips_by_name(index, path, stems)]
 
 
 def _image_folder(path: Path, file: str) -> Path:
     """Where file names start from: beside the JSON or above it, in the places that labelling tools use."""
-    split = path.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
-    folders = [top / inner for top in path.parents[:2] for inner in ("", "images", "data", split, f"images/{split}")]
+    words = path.stem.split("_")  # instances_night_val.json goes with night_val/, or else with val/
+    splits = ["_".join(words[start:]) for start in range(len(words))]
+    places = ["", "images", "data", *(place for split in splits for place in (split, f"images/{split}"))]
+    folders = [top / place for top in path.parents[:2] for place in places]
     return next((folder for folder in folders if (folder / file).is_file()), path.parent)
 
 

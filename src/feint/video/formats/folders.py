@@ -1,10 +1,12 @@
-"""Frames without labels: each folder of images is a sequence, in the natural order of their names."""
+"""Frames without labels: folders of images, in the order that their names give."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from feint.video.formats.footage import Index, Vocabulary
-from feint.video.formats.request import Request, folders_in, images_in, natural
+from feint.video.formats.ordering import clips_by_name
+from feint.video.formats.request import Request, folders_in, images_in
+from feint.video.formats.stray_labels import refuse_labelled
 from feint.video.frames import SUFFIXES
 
 DEPTH = 3  # so that a mistyped path such as / isn't searched to its end
@@ -17,10 +19,12 @@ def find(path: Path) -> Path | None:
 def read(home: Path, request: Request) -> Index:
     index = Index(request, Vocabulary(), labelled=False)
     folders = {folder.relative_to(home).as_posix(): folder for folder in _sequences(home)}
-    for sequence in index.pick("folder", folders):
-        images = images_in(folders[sequence])
-        for _, frames in index.windows({n: images[name] for n, name in enumerate(sorted(images, key=natural))}):
-            index.add(frames, (), sequence)
+    picked = {name: images_in(folders[name]) for name in index.pick("folder", folders)}
+    refuse_labelled(home, {folders[name]: images for name, images in picked.items()})
+    for name, images in picked.items():
+        stems = list(images)
+        for video, rows in clips_by_name(index, folders[name], stems):
+            index.add([images[stems[row]] for row in rows], (), f"{name}/{video}")
     return index
 
 

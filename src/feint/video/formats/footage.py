@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from feint.core.errors import require
 from feint.video.formats.request import Request
 from feint.video.frames import Frame
 
+T = TypeVar("T")
 Integers = NDArray[np.int64]
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 
@@ -83,9 +84,9 @@ class Index:
     def skip(self, what: str, count: int = 1) -> None:
         self._skipped[what] += count
 
-    def windows(self, frames: Mapping[int, Frame]) -> Iterator[tuple[int, list[Frame]]]:
+    def windows(self, frames: Mapping[int, T]) -> Iterator[tuple[int, list[T]]]:
         """Every clip of numbered frames that crosses no gap, with the number of its last frame."""
-        run: list[Frame] = []
+        run: list[T] = []
         span, stride = self.request.span, self.request.stride
         for number in sorted(frames):
             if number - 1 not in frames:

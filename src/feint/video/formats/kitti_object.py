@@ -6,6 +6,7 @@ from feint.core.errors import require
 from feint.video.formats import kitti
 from feint.video.formats.footage import Index
 from feint.video.formats.request import Request, images_in
+from feint.video.formats.stray_labels import refuse_labelled
 
 EARLIER = 3
 
@@ -23,6 +24,8 @@ def read(home: Path, request: Request) -> Index:
     images, earlier, labels = images_in(home / "image_2"), images_in(home / "prev_2"), home / "label_2"
     require(earlier or not request.span, f"{home / 'prev_2'}: no earlier frames are here. Add them, or use --frames 1.")
     index = Index(request, kitti.VOCABULARY, labelled=labels.is_dir())
+    if not index.labelled:
+        refuse_labelled(home, {home / "image_2": images})
     for sample in index.pick("sample", images):
         names = [f"{sample}_{back:02}" for back in range(request.span, 0, -request.stride)]
         if all(name in earlier for name in names):

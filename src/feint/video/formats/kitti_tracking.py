@@ -7,6 +7,7 @@ from feint.core.errors import require
 from feint.video.formats import kitti
 from feint.video.formats.footage import Index, Label
 from feint.video.formats.request import Request, folders_in, images_in
+from feint.video.formats.stray_labels import refuse_labelled
 from feint.video.frames import Frame
 
 
@@ -17,6 +18,8 @@ def find(path: Path) -> Path | None:
 def read(home: Path, request: Request) -> Index:
     images, labels = home / "image_02", home / "label_02"
     index = Index(request, kitti.VOCABULARY, labelled=labels.is_dir())
+    if not index.labelled:
+        refuse_labelled(home, {folder: images_in(folder) for folder in folders_in(images)})
     for sequence in index.pick("sequence", (folder.name for folder in folders_in(images))):
         objects = _objects(labels / f"{sequence}.txt") if index.labelled else {}
         for number, frames in index.windows(_frames(images / sequence)):

@@ -1,6 +1,7 @@
 """Label files as numbered lines or as JSON."""
 
 import json
+import mmap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,14 @@ def read_json(path: Path, each: Callable[[Row], Any] | None = None) -> Any:
             f"{path}, line {error.lineno}: this isn't valid JSON ({error.msg}, column {error.colno}). "
             "Check that the file is complete."
         ) from None
+
+
+def contains(path: Path, text: str) -> bool:
+    """Whether a file in UTF-8 or UTF-16 has this text, without parsing it or holding it in memory."""
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text.encode(code, "replace")) >= 0 for code in ("utf-8", "utf-16-le"))
 
 
 def _read(path: Path) -> str:

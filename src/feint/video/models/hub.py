@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
+from PIL.Image import Resampling
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,11 +18,13 @@ from feint.video.boxes import corners, scaled
 from feint.video.detector import CONFIDENCE, Detections
 from feint.video.pictures import image as as_bytes
 
+# The nearest that torch has to each of Pillow's filters. For any other it is bilinear.
+INTERPOLATION = {Resampling.NEAREST: "nearest-exact", Resampling.BICUBIC: "bicubic", Resampling.LANCZOS: "bicubic"}
 RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
 class Queries(NamedTuple):
-    """The protocol's pair, then the network's own outputs and the frames' (height, width)."""
+    """The boxes and log-scores that feint reads, then the network's own outputs and the frames' (height, width)."""
 
     boxes: Tensor
     log_scores: Tensor
@@ -30,8 +33,16 @@ class Queries(NamedTuple):
     shape: tuple[int, int]
 
 
+class Geometry(NamedTuple):
+    """What the processor does to frames of one size. Sizes are (height, width)."""
+
+    resized: torch.Size
+    padded: torch.Size
+    has_mask: bool
+
+
 class HubDetector(nn.Module):
-    """Scores frames through the model's own image processor, and imitates that where gradients are needed."""
+    """Runs the model's own image processor, or a differentiable copy of its steps where gradients are needed."""
 
     frames = 1
     mean: Tensor
@@ -43,12 +54,12 @@ class HubDetector(nn.Module):
         self.classes = [network.config.id2label[index] for index in range(network.config.num_labels)]
         for name, values, neutral in (("mean", processor.image_mean, 0.0), ("std", processor.image_std, 1.0)):
             self.register_buffer(name, torch.tensor(values if processor.do_normalize else [neutral]).view(-1, 1, 1))
-        self.resized: dict[torch.Size, torch.Size] = {}
+        self.geometries: dict[torch.Size, Geometry] = {}
         self.eval()
 
     def forward(self, clips: Tensor) -> Queries:
         image, shape = clips[:, -1], (clips.shape[3], clips.shape[4])
-        found = self.network(pixel_values=self._imitated(image) if image.requires_grad else self._processed(image))
+        found = self.network(**(self._process_in_torch(image) if image.requires_grad else self._process(image)))
         logits, relative = found.logits.float(), found.pred_boxes.float()
         exclusive = logits.shape[2] > len(self.classes)  # the last class is "no object"
         log_scores = logits.log_softmax(2)[..., :-1] if exclusive else F.logsigmoid(logits)
@@ -60,41 +71,73 @@ class HubDetector(nn.Module):
         results = self.processor.post_process_object_detection(outputs, threshold=CONFIDENCE, target_sizes=sizes)
         return [Detections(found["boxes"], found["scores"], found["labels"]) for found in results]
 
-    def _processed(self, images: Tensor) -> Tensor:
+    def _process(self, images: Tensor, **settings: bool) -> dict[str, Tensor]:
         pictures = [Image.fromarray(as_bytes(image)) for image in images]
-        pixels: Tensor = self.processor(images=pictures, do_pad=False, return_tensors="pt")["pixel_values"]
-        return pixels.to(images.device)
+        inputs = self.processor(images=pictures, return_tensors="pt", **settings)
+        inputs["pixel_values"] = inputs["pixel_values"].float()  # they stay bytes if nothing rescales them
+        return {name: tensor.to(images.device) for name, tensor in inputs.items()}
 
-    def _imitated(self, images: Tensor) -> Tensor:
-        shape = images.shape[2:]
-        if shape not in self.resized:
-            self.resized[shape] = self._processed(images[:1].detach()).shape[2:]
-        return (F.interpolate(images, self.resized[shape], mode="bilinear", antialias=True) - self.mean) / self.std
+    def _process_in_torch(self, images: Tensor) -> dict[str, Tensor]:
+        """Resizes, rescales, normalises and pads as the processor does, but without rounding to bytes."""
+        processor, shape = self.processor, images.shape[2:]
+        if shape not in self.geometries:
+            bare, full = self._process(images[:1].detach(), do_pad=False), self._process(images[:1].detach())
+            sizes = bare["pixel_values"].shape[2:], full["pixel_values"].shape[2:]
+            self.geometries[shape] = Geometry(*sizes, has_mask="pixel_mask" in full)
+        resized, padded, has_mask = self.geometries[shape]
+        mode = INTERPOLATION.get(processor.resample, "bilinear")
+        pixels = F.interpolate(images, resized, mode=mode, antialias=mode != "nearest-exact")
+        pixels = pixels.clamp(0, 1) if mode == "bicubic" else pixels  # bicubic overshoots, and bytes can't
+        scale = 255 * (processor.rescale_factor if processor.do_rescale else 1)
+        padding = 0, padded[1] - resized[1], 0, padded[0] - resized[0]
+        inputs = {"pixel_values": F.pad((pixels * scale - self.mean) / self.std, padding)}
+        if has_mask:
+            inputs["pixel_mask"] = F.pad(torch.ones_like(pixels[:, 0], dtype=torch.int64), padding)
+        return inputs
 
 
 def load_hub(name: str) -> HubDetector:
+    """Loads a Hugging Face object detector with its image processor. It needs the `hub` extra.
+
+    Args:
+        name: A repository such as `facebook/detr-resnet-50`, or a folder that `save_pretrained` wrote.
+
+    Returns:
+        A single-frame detector that `audit`, `evaluate` and the attacks take.
+
+    Example:
+        >>> import tempfile
+        >>> import transformers
+        >>> from feint import video
+        >>> config = transformers.YolosConfig(hidden_size=12, num_hidden_layers=1, id2label={0: "car"})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     transformers.YolosForObjectDetection(config).save_pretrained(folder)
+        ...     _ = transformers.YolosImageProcessorPil().save_pretrained(folder)
+        ...     video.load_hub(folder).classes
+        ['car']
+    """
     transformers = optional("transformers", "hub", f"--model hf:{name}")
-    with _fetching(f"--model hf:{name}"), _hushed(transformers.logging), task(f"Loading {name}"):
+    with _explain_errors(f"--model hf:{name}"), _silence(transformers.logging), task(f"Loading {name}"):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        renames = _without_timm(config, transformers)
+        renames = _replace_timm_backbone(config, transformers)
         network, loaded = transformers.AutoModelForObjectDetection.from_pretrained(
             name, config=config, key_mapping=renames, use_safetensors=True, output_loading_info=True
         )
         processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil", trust_remote_code=False)
     missing = sorted(loaded["missing_keys"])
     require(not missing, f"--model hf:{name} lacks {len(missing)} weights, which would be random: {missing[:3]}.")
-    _thaw_norms(network)
+    _replace_frozen_norms(network)
     return HubDetector(network.float(), processor)
 
 
 def hub_file(name: str, file: str) -> Path:
     hub = optional("huggingface_hub", "hub", f"--stem {name}")
-    with _fetching(f"--stem {name}"):
+    with _explain_errors(f"--stem {name}"):
         return Path(hub.hf_hub_download(name, file))
 
 
 @contextmanager
-def _fetching(option: str) -> Iterator[None]:
+def _explain_errors(option: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, ImportError) as error:
@@ -105,8 +148,8 @@ def _fetching(option: str) -> Iterator[None]:
 
 
 @contextmanager
-def _hushed(logging: Any) -> Iterator[None]:
-    """Their report on the weights would alarm for nothing: missing ones are checked here."""
+def _silence(logging: Any) -> Iterator[None]:
+    """Hides transformers' report on unused and missing weights. `load_hub` checks for missing ones itself."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -118,7 +161,7 @@ def _hushed(logging: Any) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _without_timm(config: Any, transformers: Any) -> dict[str, str] | None:
+def _replace_timm_backbone(config: Any, transformers: Any) -> dict[str, str] | None:
     """Swaps a timm ResNet backbone for the same network from transformers, and returns the weights' new names."""
     backbone = getattr(config, "backbone_config", None)
     depths = RESNET_DEPTHS.get(getattr(backbone, "backbone", ""))
@@ -140,8 +183,8 @@ def _without_timm(config: Any, transformers: Any) -> dict[str, str] | None:
     }
 
 
-def _thaw_norms(network: nn.Module) -> None:
-    """Their frozen batch norm is ordinary batch norm in evaluation mode, which the engine can fold away."""
+def _replace_frozen_norms(network: nn.Module) -> None:
+    """Swaps in ordinary batch norm, which is equal in evaluation mode and can be folded into the convolutions."""
     for name, module in list(network.named_modules()):
         if type(module).__name__.endswith("FrozenBatchNorm2d"):
             norm = nn.BatchNorm2d(len(module.state_dict()["weight"]), getattr(module, "eps", 1e-5))
