@@ -66,10 +66,10 @@ def test_adding_joins_clips_and_classes(clips):
 
 
 def test_a_sample_is_seeded_sorted_and_keeps_a_rare_class(clips):
-    footage = clips.sources[0]
-    kinds = np.zeros_like(footage.kinds)
-    kinds[np.flatnonzero(~footage.regions)[70]] = 1
-    rare = replace(clips, sources=(replace(footage, kinds=kinds),))
+    index = clips.indexes[0]
+    kinds = np.zeros_like(index.kinds)
+    kinds[np.flatnonzero(~index.regions)[70]] = 1
+    rare = replace(clips, indexes=(replace(index, kinds=kinds),))
     samples = [rare.sample(3, seeded(seed)) for seed in (0, 0, 1, 2)]
     assert all(len(one) == 3 and one.counts()["pedestrian"] and paths(one) == sorted(paths(one)) for one in samples)
     assert paths(samples[0]) == paths(samples[1]) != paths(samples[2])

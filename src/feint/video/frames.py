@@ -29,7 +29,7 @@ PROBE_BYTES = 4096
 
 
 class Frame(Protocol):
-    """A picture that is made only when it is asked for. Hashable."""
+    """An image that is decoded or drawn only when it is needed. It must be hashable."""
 
     @property
     def path(self) -> Path: ...
@@ -42,12 +42,12 @@ class Frame(Protocol):
         """64 bits that are equal for copies of one frame, under any name."""
 
     def image(self, size: Size) -> Image.Image:
-        """In RGB, at this size."""
+        """The frame in RGB, scaled to `size`."""
 
 
 @dataclass(eq=False, slots=True)
 class ImageFile:
-    """A frame on disk. Where labels declare its size, a scaled copy of the image may stand in for it."""
+    """A frame on disk. Where labels declare its size, the file may be a scaled copy of that image."""
 
     file: str  # a Path takes several times the memory
     _size: Size | None = None
@@ -120,7 +120,7 @@ class Cache:
                 return self._held[key]
         pixels = np.ascontiguousarray(np.asarray(frame.image(size)).transpose(2, 0, 1))
         with self._lock:
-            if self._held.setdefault(key, pixels) is pixels:  # else another thread was quicker
+            if self._held.setdefault(key, pixels) is pixels:  # another thread may have added it meanwhile
                 self.used += pixels.nbytes
             while self.used > self.limit:
                 self.used -= self._held.popitem(last=False)[1].nbytes
@@ -144,7 +144,7 @@ def check_size(where: object, size: Size) -> None:
 
 
 def _probe(path: Path) -> bytes:
-    """A file's length, middle and end, where compression spreads a change that far. Otherwise all of it."""
+    """The bytes to hash. In a compressed file a change shifts all that follows, so its length and two samples do."""
     if path.suffix.lower() not in COMPRESSED:
         return path.read_bytes()
     with path.open("rb", buffering=0) as file:

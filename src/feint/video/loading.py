@@ -1,4 +1,4 @@
-"""From a name or a path to clips, or to a summary of them."""
+"""Loads clips from a name or a path, splits them, and summarises them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from feint.video.clips import Clips
 from feint.video.formats import read
 from feint.video.frames import Size
 
-Source = str | Path
+DataPath = str | Path
 
 HELD_OUT = 0.25
 
@@ -48,26 +48,50 @@ class Info:
 
 
 def load(
-    source: Source | Sequence[Source],
+    source: DataPath | Sequence[DataPath],
     *,
     frames: int = 4,
     stride: int = 1,
     classes: str | Sequence[str] | None = None,
     size: Size | None = None,
 ) -> Clips:
-    """Indexes `synthetic` or a path whose layout is recognised, or several. Images are read when they are used.
+    """Finds the clips in a data set. Images are read only when they are used.
 
-    `PATH@PART,PART` picks sequences, scenes or a split list. `classes` is a list or has commas between the names;
-    the default depends on the layout. `size` is a width and a height, and None leaves each clip its own.
+    Args:
+        source: `synthetic`, a path whose layout feint recognises, or a list of these. `PATH@PART,PART` picks
+            sequences, scenes or a split list.
+        frames: How many frames a clip has.
+        stride: The step between a clip's frames.
+        classes: A list of names, or names with commas between them. The default depends on the layout.
+        size: The (width, height) to scale frames and boxes to. None leaves each clip its own.
+
+    Example:
+        >>> from feint import video
+        >>> video.load("synthetic@0,1", frames=2, classes="car")
+        Clips(synthetic@0,1: 20 clips of 2 frames, classes ['car'])
     """
     sources = [source] if isinstance(source, str | Path) else source
     require(sources, "There is no footage to load. Give a path, or 'synthetic'.")
-    clips: Clips = reduce(add, (Clips.of(read(one, frames, stride), stride) for one in sources))
+    clips: Clips = reduce(add, (Clips.from_index(read(one, frames, stride), stride) for one in sources))
     return clips.at(size=size, classes=classes)
 
 
-def divide(clips: Clips, test: Clips | Source | Sequence[Source] | None = None, seed: int = 0) -> tuple[Clips, Clips]:
-    """Training and test clips that share no frame. Without `test`, a quarter is held out: whole sequences if it can."""
+def divide(
+    clips: Clips, test: Clips | DataPath | Sequence[DataPath] | None = None, seed: int = 0
+) -> tuple[Clips, Clips]:
+    """Returns training and test clips that share no frame.
+
+    Args:
+        clips: The clips to train on. Those that share a frame with a test clip are left out.
+        test: Test clips, or what `load` takes. Without them a quarter of `clips` is held out, by sequence if possible.
+        seed: Chooses what is held out.
+
+    Example:
+        >>> from feint import video
+        >>> train, test = video.divide(video.load("synthetic@0,1,2,3"))
+        >>> len(train), len(test), train.shared_with(test)
+        (30, 10, 0)
+    """
     if test is None:
         return clips.held_out(HELD_OUT, torch.Generator().manual_seed(seed))
     tested = test if isinstance(test, Clips) else load(test, frames=clips.frames, stride=clips.stride)
@@ -76,14 +100,28 @@ def divide(clips: Clips, test: Clips | Source | Sequence[Source] | None = None, 
 
 
 def info(
-    source: Source | Sequence[Source],
+    source: DataPath | Sequence[DataPath],
     *,
     frames: int = 4,
     stride: int = 1,
     classes: str | Sequence[str] | None = None,
     size: Size | None = None,
 ) -> Info:
-    """Summarises what `load` would give. Without `classes`, it also counts every other class that has boxes."""
+    """Summarises what `load` would give, and what it would skip.
+
+    Args:
+        source: What `load` takes.
+        frames: How many frames a clip has.
+        stride: The step between a clip's frames.
+        classes: The classes to count. Without them, every class that has boxes is counted.
+        size: The (width, height) that frames would be scaled to.
+
+    Example:
+        >>> from feint import video
+        >>> summary = video.info("synthetic@0,1")
+        >>> summary.clips, summary.sequences, summary.size
+        (20, 2, (256, 96))
+    """
     clips = load(source, frames=frames, stride=stride, classes=classes, size=size)
     boxes = clips.counts()
     if classes is None and clips.labelled and clips.known_classes:
@@ -94,10 +132,10 @@ def info(
         clips=len(clips),
         boxes=boxes,
         labelled=clips.labelled,
-        sequences=sum(int(footage.sequences.max()) + 1 for footage in clips.sources),
+        sequences=sum(int(index.sequences.max()) + 1 for index in clips.indexes),
         frames=clips.frames,
         stride=clips.stride,
         size=clips.shape,
-        skipped=sum(footage.skipped for footage in clips.sources),
+        skipped=sum(index.skipped for index in clips.indexes),
         notes=clips.notes,
     )

@@ -12,13 +12,13 @@ from feint.core.errors import choose, require
 from feint.video.attacks.perturbations import check_side
 from feint.video.clips import Clips
 from feint.video.detector import Detector
-from feint.video.loading import Source, divide, load
+from feint.video.loading import DataPath, divide, load
 from feint.video.models.hub import load_hub
 from feint.video.models.temporal import PRESETS, TemporalDetector
 from feint.video.recipes import BUILDERS
 from feint.video.training import train
 
-Footage = Clips | Source | Sequence[Source]
+Footage = Clips | DataPath | Sequence[DataPath]
 
 
 @dataclass(frozen=True, eq=False)

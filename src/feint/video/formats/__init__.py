@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from feint.core.errors import FeintError, require
 from feint.video.formats import coco, folders, kitti_object, kitti_tracking, nuscenes, synthetic
-from feint.video.formats.footage import Footage, Index
+from feint.video.formats.index import ClipIndex, IndexBuilder
 from feint.video.formats.request import Request
 
 
@@ -14,7 +14,7 @@ class Layout(NamedTuple):
     """`find` gives the file or folder to `read`, or None if a path has another layout."""
 
     find: Callable[[Path], Path | None]
-    read: Callable[[Path, Request], Index]
+    read: Callable[[Path, Request], IndexBuilder]
 
 
 # In the order in which they are tried.
@@ -28,7 +28,7 @@ LAYOUTS = {
 VIDEOS = (".mp4", ".mov", ".avi", ".mkv", ".webm")
 
 
-def read(source: str | Path, frames: int, stride: int) -> Footage:
+def read(source: str | Path, frames: int, stride: int) -> ClipIndex:
     """Indexes `synthetic` or a path, with any `@PART,PART`. No image is opened."""
     try:
         request = Request.parse(source, frames, stride)

@@ -9,14 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from feint.core.errors import FeintError, require
-from feint.video.formats.footage import Box, Index, Label, Vocabulary, check_classes
+from feint.video.formats.index import Box, ClassNames, IndexBuilder, Label, check_classes
 from feint.video.formats.ordering import clips_by_name
-from feint.video.formats.request import Request, natural
+from feint.video.formats.request import Request, natural_key
 from feint.video.formats.text import Row, contains, read_json
 from feint.video.frames import ImageFile, Size, check_size
 
 
-class Picture(NamedTuple):
+class ImageEntry(NamedTuple):
     """An entry of `images`."""
 
     id: str
@@ -34,7 +34,7 @@ def find(path: Path) -> Path | None:
     return files[0] if files else None
 
 
-def read(path: Path, request: Request) -> Index:
+def read(path: Path, request: Request) -> IndexBuilder:
     document = read_json(path, _without_masks)
     require(
         isinstance(document, dict) and document.get("images"),
@@ -42,7 +42,7 @@ def read(path: Path, request: Request) -> Index:
     )
     classes = _classes(path, document)
     names = tuple(dict.fromkeys(classes.values()))
-    index = Index(request, Vocabulary(names, names), labelled="annotations" in document)
+    index = IndexBuilder(request, ClassNames(names, names), labelled="annotations" in document)
     sequences = _sequences(path, document)
     labels = _labels(path, document, classes, {picture.id for pictures in sequences.values() for picture in pictures})
     picked = index.pick("sequence", sequences)
@@ -103,7 +103,7 @@ def _classes(path: Path, document: Row) -> dict[str, str]:
             if not _is_empty_root(path, document, row):
                 classes[key] = spellings.setdefault(name.casefold(), name)
     check_classes(path, len(spellings))
-    return {key: classes[key] for key in sorted(classes, key=natural)}
+    return {key: classes[key] for key in sorted(classes, key=natural_key)}
 
 
 def _is_empty_root(path: Path, document: Row, category: Row) -> bool:
@@ -115,8 +115,8 @@ def _is_empty_root(path: Path, document: Row, category: Row) -> bool:
     )
 
 
-def _sequences(path: Path, document: Row) -> dict[str, list[Picture]]:
-    """By the video's name, else its id, else the folder."""
+def _sequences(path: Path, document: Row) -> dict[str, list[ImageEntry]]:
+    """The images, grouped by their video's name, else its id, else their folder."""
     videos = _video_names(path, document)
     sequences, seen = defaultdict(list), set()
     for where, row in _rows(path, document, "images"):
@@ -130,17 +130,17 @@ def _sequences(path: Path, document: Row) -> dict[str, list[Picture]]:
 
 
 def _video_names(path: Path, document: Row) -> dict[str, str]:
-    """By id, if every video has a name of its own."""
+    """Each video's name by its id. Empty unless every video has a name of its own."""
     names = {_id(row.get("id")): str(row["name"]) for _, row in _rows(path, document, "videos") if row.get("name")}
     return names if len(set(names.values())) == len(document.get("videos", [])) else {}
 
 
-def _picture(where: str, row: Row) -> Picture:
+def _picture(where: str, row: Row) -> ImageEntry:
     size = (int(row["width"]), int(row["height"])) if row.get("width") and row.get("height") else None
     if size:
         check_size(where, size)
     number = None if row.get("frame_id") is None else int(row["frame_id"])
-    return Picture(_id(row["id"]), str(row["file_name"]).replace("\\", "/"), size, number)
+    return ImageEntry(_id(row["id"]), str(row["file_name"]).replace("\\", "/"), size, number)
 
 
 def _labels(path: Path, document: Row, classes: dict[str, str], images: set[str]) -> dict[str, list[Label]]:
@@ -184,15 +184,15 @@ def _bbox(where: str, given: Any) -> list[float]:
     return numbers
 
 
-def _step(sequences: dict[str, list[Picture]]) -> int:
-    """n, where only every nth frame is in the file."""
+def _step(sequences: dict[str, list[ImageEntry]]) -> int:
+    """The step between `frame_id`s: n if the file has only every nth frame."""
     numbers = ([p.number for p in pictures if p.number is not None] for pictures in sequences.values())
     return gcd(*(b - a for run in numbers for a, b in pairwise(run))) or 1
 
 
 def _clips(
-    index: Index, path: Path, sequence: str, pictures: list[Picture], step: int
-) -> list[tuple[str, list[Picture]]]:
+    index: IndexBuilder, path: Path, sequence: str, pictures: list[ImageEntry], step: int
+) -> list[tuple[str, list[ImageEntry]]]:
     """Each clip, by `frame_id` or else by file name. File names may show that the sequence holds several videos."""
     numbered = {picture.number // step: picture for picture in pictures if picture.number is not None}
     require(
@@ -214,7 +214,7 @@ def _image_folder(path: Path, file: str) -> Path:
     return next((folder for folder in folders if (folder / file).is_file()), path.parent)
 
 
-def _image(path: Path, folder: Path, picture: Picture) -> ImageFile:
+def _image(path: Path, folder: Path, picture: ImageEntry) -> ImageFile:
     file = folder / picture.file
     require(file.is_file(), f"{file}: {path.name} lists this image, but it is missing. Add it, or correct file_name.")
     return ImageFile(str(file), picture.size)

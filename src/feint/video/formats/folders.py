@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from feint.video.formats.footage import Index, Vocabulary
+from feint.video.formats.index import ClassNames, IndexBuilder
 from feint.video.formats.ordering import clips_by_name
 from feint.video.formats.request import Request, folders_in, images_in
 from feint.video.formats.stray_labels import refuse_labelled
@@ -16,8 +16,8 @@ def find(path: Path) -> Path | None:
     return path if any(_sequences(path)) else None
 
 
-def read(home: Path, request: Request) -> Index:
-    index = Index(request, Vocabulary(), labelled=False)
+def read(home: Path, request: Request) -> IndexBuilder:
+    index = IndexBuilder(request, ClassNames(), labelled=False)
     folders = {folder.relative_to(home).as_posix(): folder for folder in _sequences(home)}
     picked = {name: images_in(folders[name]) for name in index.pick("folder", folders)}
     refuse_labelled(home, {folders[name]: images for name, images in picked.items()})

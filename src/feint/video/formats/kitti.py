@@ -5,10 +5,10 @@ from math import isfinite
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
-from feint.video.formats.footage import Label, Vocabulary
+from feint.video.formats.index import ClassNames, Label
 from feint.video.formats.text import read_lines
 
-VOCABULARY = Vocabulary(
+CLASS_NAMES = ClassNames(
     names=("car", "pedestrian", "cyclist", "van", "truck", "tram", "person_sitting", "misc"),
     defaults=("car",),
     lookalikes={"van": "car", "person_sitting": "pedestrian"},

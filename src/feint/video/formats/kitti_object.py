@@ -4,7 +4,7 @@ from pathlib import Path
 
 from feint.core.errors import require
 from feint.video.formats import kitti
-from feint.video.formats.footage import Index
+from feint.video.formats.index import IndexBuilder
 from feint.video.formats.request import Request, images_in
 from feint.video.formats.stray_labels import refuse_labelled
 
@@ -15,7 +15,7 @@ def find(path: Path) -> Path | None:
     return kitti.home(path, "image_2")
 
 
-def read(home: Path, request: Request) -> Index:
+def read(home: Path, request: Request) -> IndexBuilder:
     require(
         request.span <= EARLIER,
         f"{request.source}: a KITTI object sample has {EARLIER} earlier frames, but --frames {request.frames} with "
@@ -23,7 +23,7 @@ def read(home: Path, request: Request) -> Index:
     )
     images, earlier, labels = images_in(home / "image_2"), images_in(home / "prev_2"), home / "label_2"
     require(earlier or not request.span, f"{home / 'prev_2'}: no earlier frames are here. Add them, or use --frames 1.")
-    index = Index(request, kitti.VOCABULARY, labelled=labels.is_dir())
+    index = IndexBuilder(request, kitti.CLASS_NAMES, labelled=labels.is_dir())
     if not index.labelled:
         refuse_labelled(home, {home / "image_2": images})
     for sample in index.pick("sample", images):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feint.core.errors import require
 from feint.video.formats import kitti
-from feint.video.formats.footage import Index, Label
+from feint.video.formats.index import IndexBuilder, Label
 from feint.video.formats.request import Request, folders_in, images_in
 from feint.video.formats.stray_labels import refuse_labelled
 from feint.video.frames import Frame
@@ -15,9 +15,9 @@ def find(path: Path) -> Path | None:
     return kitti.home(path, "image_02")
 
 
-def read(home: Path, request: Request) -> Index:
+def read(home: Path, request: Request) -> IndexBuilder:
     images, labels = home / "image_02", home / "label_02"
-    index = Index(request, kitti.VOCABULARY, labelled=labels.is_dir())
+    index = IndexBuilder(request, kitti.CLASS_NAMES, labelled=labels.is_dir())
     if not index.labelled:
         refuse_labelled(home, {folder: images_in(folder) for folder in folders_in(images)})
     for sequence in index.pick("sequence", (folder.name for folder in folders_in(images))):

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from feint.core.errors import FeintError, require
-from feint.video.formats.footage import Index, Label, Vocabulary
+from feint.video.formats.index import ClassNames, IndexBuilder, Label
 from feint.video.formats.projection import Floats, Pose, corners_of, project
 from feint.video.formats.request import Request
 from feint.video.formats.text import Row, read_json
@@ -72,7 +72,7 @@ def find(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / "sample_data.json").is_file()), None)
 
 
-def read(tables: Path, request: Request) -> Index:
+def read(tables: Path, request: Request) -> IndexBuilder:
     channels = {part.upper() for part in request.parts if part.upper().startswith("CAM_")}
     scene_parts = tuple(part for part in request.parts if part.upper() not in channels)
     names = _by_token(tables / "scene.json", lambda row: str(row["name"]))
@@ -82,7 +82,7 @@ def read(tables: Path, request: Request) -> Index:
     for channel in sorted(channels - views.keys()):
         raise FeintError(f"{request.source}: {channel} has no key frames here. The usual are {' and '.join(CAMERAS)}.")
     world = _world(tables, [view for camera in views.values() for view in camera.values()])
-    index = Index(request, Vocabulary(world.classes, ("car", "pedestrian")), labelled=bool(world.objects))
+    index = IndexBuilder(request, ClassNames(world.classes, ("car", "pedestrian")), labelled=bool(world.objects))
     index.notes += notes
     for scene in picked:
         clips = []
@@ -113,7 +113,7 @@ def _samples(tables: Path, scenes: dict[str, str]) -> dict[str, list[str]]:
 
 
 def _views(tables: Path, samples: set[str], channels: set[str]) -> dict[str, dict[str, View]]:
-    """By channel, then by sample."""
+    """The key frames by camera channel, then by sample."""
     sensors = _by_token(tables / "sensor.json", lambda row: row["channel"])
     views: dict[str, dict[str, View]] = defaultdict(dict)
 
@@ -160,7 +160,7 @@ def _pose(row: Row) -> Pose:
 
 
 def _by_token(path: Path, convert: Callable[[Row], T | None]) -> dict[str, T]:
-    """What `convert` makes of each row, where it makes something."""
+    """Each row's `convert(row)` by its token, leaving out those that give None."""
     table: dict[str, T] = {}
 
     def keep(row: Row) -> None:
@@ -172,7 +172,7 @@ def _by_token(path: Path, convert: Callable[[Row], T | None]) -> dict[str, T]:
 
 
 def _scan(path: Path, visit: Callable[[Row], None]) -> None:
-    """Shows `visit` each row as it is parsed, and keeps none: the full tables have millions."""
+    """Calls `visit` on each row as it is parsed. No row is kept, since the full tables have millions."""
 
     def checked(row: Row) -> None:
         try:

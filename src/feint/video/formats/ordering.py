@@ -8,8 +8,8 @@ from statistics import median_high
 from typing import NamedTuple
 
 from feint.core.errors import require
-from feint.video.formats.footage import Index
-from feint.video.formats.request import natural
+from feint.video.formats.index import IndexBuilder
+from feint.video.formats.request import natural_key
 
 ROBOFLOW_SUFFIX = re.compile(r"(_[a-z]{3,4})?\.rf\.[0-9a-z]+$", re.I)
 LABEL_STUDIO_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}(?:-|__)(?=[^/]+$)")
@@ -29,7 +29,7 @@ class Position(NamedTuple):
     after: str
 
 
-def clips_by_name(index: Index, where: object, stems: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+def clips_by_name(index: IndexBuilder, where: object, stems: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
     """Yields each clip's video and its frames, as indices into `stems`, which are file names without extension."""
     names = _original_names(stems)
     positions = _positions(names)
@@ -54,7 +54,7 @@ def clips_by_name(index: Index, where: object, stems: Sequence[str]) -> Iterator
                 frames[place] = video[number][0]
             clips += [clip for _, clip in index.windows(frames)]
             index.skip("image(s) with no neighbouring frame by name", len(video) == 1)
-    for clip in sorted(clips, key=lambda clip: natural(names[clip[-1]])):
+    for clip in sorted(clips, key=lambda clip: natural_key(names[clip[-1]])):
         yield positions[clip[-1]].before if step else "", clip
 
 
@@ -124,7 +124,7 @@ def _frame_step(videos: list[list[float]], exported: bool, positions: list[Posit
     return usual if 2 * even >= len(steps) and alone <= len(steps) else 0
 
 
-def _skip_copies(index: Index, where: object, video_name: str, frames: list[list[str]]) -> None:
+def _skip_copies(index: IndexBuilder, where: object, video_name: str, frames: list[list[str]]) -> None:
     """Several files for one frame are Roboflow's augmented copies if they name their video, and else ambiguous."""
     for stems in (stems for stems in frames if len(stems) > 1):
         require(

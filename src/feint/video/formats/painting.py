@@ -6,11 +6,11 @@ from math import ceil, sin
 
 from PIL import Image, ImageDraw
 
-from feint.video.formats.footage import Box
+from feint.video.formats.index import Box
 from feint.video.formats.street import HEIGHT, PAINTS, WIDTH, Colour, Street, Thing
 from feint.video.frames import Size
 
-FINENESS = 3  # drawn this many times too large, then scaled down, for smooth edges
+SUPERSAMPLING = 3  # drawn this many times too large, then scaled down, for smooth edges
 WHITE, DARK, GLASS, LIGHT = (255, 255, 255), (28, 30, 36), (176, 212, 230), (255, 236, 170)
 SKINS = (240, 200, 168), (198, 144, 104), (130, 88, 62)
 GROUND = (54, (186, 182, 174)), (60, (140, 138, 134)), (61, (88, 92, 100)), (88, (206, 202, 194)), (89, (176, 172, 164))
@@ -42,7 +42,7 @@ class Pen:
 
 
 def paint(street: Street, time: int, size: Size) -> Image.Image:
-    scale = max(FINENESS, ceil(size[0] / WIDTH))
+    scale = max(SUPERSAMPLING, ceil(size[0] / WIDTH))
     image = Image.new("RGB", (WIDTH * scale, HEIGHT * scale))
     draw = ImageDraw.Draw(image)
     _backdrop(Pen(draw, (0, 0, scale, scale)), street, time)
@@ -113,7 +113,7 @@ def _pillar(pen: Pen, thing: Thing, time: int) -> None:
 
 
 def _car(pen: Pen, thing: Thing, time: int) -> None:
-    tail = 0.04 + 0.14 * thing.style  # from an estate to a saloon
+    tail = 0.04 + 0.14 * thing.style  # the boot's length, from an estate's to a saloon's
     roof = tail + 0.05 + 0.07 * thing.style
     pen.oval((58, 60, 68), 0, 0.86, 1, 1)
     pen.shape(thing.colour, (tail, 0.42), (roof, 0), (0.62, 0), (0.8, 0.42))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
-from feint.video.formats.footage import Box
+from feint.video.formats.index import Box
 from feint.video.frames import Size
 
 Floats = NDArray[np.float64]

@@ -16,7 +16,7 @@ MAX_FRAMES = 32
 
 @dataclass(frozen=True)
 class Request:
-    """`path` is None for the synthetic clips."""
+    """The parsed data argument and the clip settings. `path` is None for the synthetic clips."""
 
     source: str
     path: Path | None
@@ -50,8 +50,8 @@ class Request:
         return (self.frames - 1) * self.stride
 
     def pick(self, kind: str, names: Iterable[str]) -> tuple[list[str], list[str]]:
-        """The names that the parts ask for, in natural order, and notes on those that a list has in vain."""
-        names = sorted(names, key=natural)
+        """The names that the parts ask for, in natural order, and notes on listed names that the data lacks."""
+        names = sorted(names, key=natural_key)
         if not self.parts:
             return names, []
         known = {_key(name): name for name in names} | {name: name for name in names}
@@ -81,7 +81,7 @@ class Request:
 
 
 def images_in(folder: Path) -> dict[str, ImageFile]:
-    """A folder's images by name without the suffix. Of one picture in two formats, the earlier in `SUFFIXES`."""
+    """A folder's images by stem. If two share a stem, the one whose format comes first in `SUFFIXES` is kept."""
     files = [file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
     files.sort(key=lambda file: -SUFFIXES.index(file.suffix.lower()))
     return {file.stem: ImageFile(str(file)) for file in files}
@@ -91,7 +91,7 @@ def folders_in(folder: Path) -> list[Path]:
     return [inner for inner in folder.glob("[!.]*") if inner.is_dir()]
 
 
-def natural(name: str) -> tuple[list[str | int], str]:
+def natural_key(name: str) -> tuple[list[str | int], str]:
     """A sort key that puts `frame2` before `frame10`."""
     return [int(run) if place % 2 else run for place, run in enumerate(re.split(r"(\d+)", name.casefold()))], name
 

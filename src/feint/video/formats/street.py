@@ -6,7 +6,7 @@ from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
-from feint.video.formats.footage import Box
+from feint.video.formats.index import Box
 
 Colour = tuple[int, int, int]
 
@@ -21,7 +21,7 @@ POSTS = (52, 60, 70), (70, 84, 80)
 
 
 class Row(NamedTuple):
-    """Things of one kind at one distance. Pairs are ranges; the camera's motion shows `parallax` times."""
+    """Things of one kind at one distance. Pairs are ranges. `parallax` multiplies the camera's speed."""
 
     kind: str
     number: tuple[int, int]
@@ -66,7 +66,7 @@ class Thing:
 
 @dataclass(frozen=True)
 class Street:
-    pace: float  # of the camera
+    pace: float  # the camera's speed
     dusk: float  # from 0 to 1
     things: tuple[Thing, ...]  # from far to near
 
@@ -79,7 +79,7 @@ def street(number: int) -> Street:
 
 
 def _fill(row: Row, pace: float, random: Random) -> Iterator[Thing]:
-    """Spread round the lap at one speed, so that none runs into the next."""
+    """A lane's things are spaced along a loop and share one speed, so that they never collide."""
     count, offset, speed = random.randint(*row.number), random.uniform(0, LAP), random.uniform(*row.speed)
     for place in range(count):
         height = random.uniform(*row.height)

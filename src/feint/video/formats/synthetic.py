@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from feint.core.errors import require
-from feint.video.formats.footage import Index, Label, Vocabulary
+from feint.video.formats.index import ClassNames, IndexBuilder, Label
 from feint.video.formats.painting import paint
 from feint.video.formats.request import Request
 from feint.video.formats.street import HEIGHT, WIDTH, street
@@ -15,7 +15,7 @@ from feint.video.frames import Size, fingerprint_of
 
 CLASSES = "car", "pedestrian"
 SEQUENCES, MAX_SEQUENCE = 24, 9999
-TIMES = range(100, 110)  # at which a sequence's clips end; a street has a past for clips of any length
+TIMES = range(100, 110)  # when a sequence's clips end; late enough to leave room for earlier frames
 MIN_INSIDE = 0.5  # an object with less of its width in the picture is ignored
 
 
@@ -50,13 +50,13 @@ class Drawing:
                 yield Label(thing.kind, (left, top, right, bottom), region=right - left < MIN_INSIDE * thing.width)
 
 
-def read(request: Request) -> Index:
+def read(request: Request) -> IndexBuilder:
     for part in request.parts:
         require(
             part.isdecimal() and int(part) <= MAX_SEQUENCE,
             f"{request.source}: {part!r} isn't a sequence. Give numbers from 0 to {MAX_SEQUENCE}, as in synthetic@0,1.",
         )
-    index = Index(request, Vocabulary(CLASSES, CLASSES))
+    index = IndexBuilder(request, ClassNames(CLASSES, CLASSES))
     for sequence in sorted(set(map(int, request.parts))) or range(SEQUENCES):
         for end in TIMES:
             frames = [Drawing(sequence, time) for time in range(end - request.span, end + 1, request.stride)]

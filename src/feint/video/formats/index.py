@@ -1,4 +1,4 @@
-"""The index of one source: which frames make each clip, and its boxes, in a few flat arrays."""
+"""The index of one data set: which frames make each clip, and its boxes, in a few flat arrays."""
 
 from array import array
 from collections import Counter
@@ -23,7 +23,7 @@ NO_SEQUENCE = -1
 
 
 class Label(NamedTuple):
-    """An object, or a region in which detections of the class (of all, if it is None) count for nothing."""
+    """An object, or a region in which detections of its class are ignored. A name of None means every class."""
 
     name: str | None
     box: Box
@@ -31,8 +31,8 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Vocabulary:
-    """A layout's classes, those read by default, and for some the class in whose score they are ignored."""
+class ClassNames:
+    """A layout's classes and its default ones. `lookalikes` maps van to car if vans are ignored in scoring cars."""
 
     names: tuple[str, ...] = ()
     defaults: tuple[str, ...] = ()
@@ -40,13 +40,13 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Footage:
+class ClipIndex:
     """N clips with B boxes of every class. Clip i has the boxes from `starts[i]` up to `starts[i + 1]`."""
 
     layout: str
     name: str
     labelled: bool
-    vocabulary: Vocabulary
+    class_names: ClassNames
     skipped: int
     notes: tuple[str, ...]
     frames: tuple[Frame, ...]
@@ -54,29 +54,29 @@ class Footage:
     sequences: NDArray[np.int32]  # (N,), or NO_SEQUENCE
     starts: NDArray[np.int32]  # (N + 1,)
     boxes: NDArray[np.float32]  # (B, 4) in the last frame's own pixels
-    kinds: NDArray[np.int32]  # (B,) into the vocabulary's names, or EVERY_CLASS
+    kinds: NDArray[np.int32]  # (B,) into class_names.names, or EVERY_CLASS
     regions: NDArray[np.bool_]  # (B,)
 
     def __len__(self) -> int:
         return len(self.windows)
 
 
-class Index:
+class IndexBuilder:
     """Collects what a reader finds, clip by clip."""
 
-    def __init__(self, request: Request, vocabulary: Vocabulary, labelled: bool = True) -> None:
-        self.request, self.vocabulary, self.labelled = request, vocabulary, labelled
+    def __init__(self, request: Request, class_names: ClassNames, labelled: bool = True) -> None:
+        self.request, self.class_names, self.labelled = request, class_names, labelled
         self.notes: list[str] = []
         self._skipped: Counter[str] = Counter()
         self._flat = 0
         self._frames: dict[Frame, int] = {}
-        self._names = {name: kind for kind, name in enumerate(vocabulary.names)}
+        self._names = {name: kind for kind, name in enumerate(class_names.names)}
         self._sequence_names: dict[str, int] = {}
         self._windows, self._sequences, self._starts = array("i"), array("i"), array("i", [0])
         self._boxes, self._kinds, self._regions = array("f"), array("i"), array("b")
 
     def pick(self, kind: str, names: Iterable[str]) -> list[str]:
-        """Those of the sequences, scenes or samples that the request asks for."""
+        """The sequences, scenes or samples among `names` that the request asks for."""
         picked, notes = self.request.pick(kind, names)
         self.notes += notes
         return picked
@@ -108,8 +108,8 @@ class Index:
             self._regions.append(region)
         self._starts.append(len(self._kinds))
 
-    def finish(self, layout: str) -> Footage:
-        request, vocabulary = self.request, self.vocabulary
+    def finish(self, layout: str) -> ClipIndex:
+        request, class_names = self.request, self.class_names
         check_classes(request.source, len(self._names))
         skips = [f"{count:,} {what}" for what, count in self._skipped.items() if count]
         require(
@@ -123,13 +123,13 @@ class Index:
             notes.append(f"{request.name} has no labels, so it can't train a detector or give an AP.")
         if self._flat:
             notes.append(f"Left out of {request.name}: boxes without width or height ({self._flat:,}).")
-        if unusual := list(self._names)[len(vocabulary.names) :]:
+        if unusual := list(self._names)[len(class_names.names) :]:
             notes.append(f"{request.name} has classes that {layout} usually lacks: {', '.join(unusual)}.")
-        return Footage(
+        return ClipIndex(
             layout=layout,
             name=request.name,
             labelled=self.labelled,
-            vocabulary=Vocabulary(tuple(self._names), vocabulary.defaults, vocabulary.lookalikes),
+            class_names=ClassNames(tuple(self._names), class_names.defaults, class_names.lookalikes),
             skipped=self._skipped.total(),
             notes=tuple(notes),
             frames=tuple(self._frames),
