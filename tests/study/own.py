@@ -10,20 +10,23 @@ import torch
 
 from feint import series
 
-HERE = Path(__file__).parent
+
+def flag(name):
+    """Names are given in capitals, since a file that this one spelled out would change its cell's key."""
+    return Path(__file__).with_name(name.lower())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fragile(series.PGD):
     def search(self, job):
         print(f"searching with {torch.get_num_threads()} threads")
-        if (HERE / "raise").exists():
+        if flag("RAISE").exists():
             raise RuntimeError("out of luck")
-        if (HERE / "die").exists():
+        if flag("DIE").exists():
             os.kill(os.getpid(), signal.SIGKILL)
-        if (HERE / "hang").exists():
-            (HERE / "hang").write_text(str(os.getpid()))
-            (HERE / "hang").rename(HERE / "hanging")
+        if flag("HANG").exists():
+            flag("HANG").write_text(str(os.getpid()))
+            flag("HANG").rename(flag("HANGING"))
             time.sleep(120)
         return super().search(job)
 

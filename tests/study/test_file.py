@@ -3,7 +3,8 @@ import re
 import pytest
 
 import feint
-from feint.study.file import read
+from feint.study.file import read_study
+from feint.study.planner import plan_cells
 
 TYPOS = [
     ({"atacks": ["pgd"]}, "Did you mean 'attacks'"),
@@ -36,6 +37,13 @@ TYPOS = [
     ({"hardening": [{"method": "fast", "update": 3}]}, "Did you mean 'updates'"),
     ({"seeds": [0, 0]}, "each seed once"),
     ({"effort": "fast"}, "effort must be 'quick' or"),
+    ({"effort": "quik"}, "Did you mean 'quick'"),
+    ({"attacks": [{"attack": "pgd", "eps": "wide"}]}, "eps must be a number or a list"),
+    ({"attacks": [{"attack": "pgd", "bounds": 3}]}, "bounds must be a list of 2"),
+    ({"attacks": [{"attack": "pgd", "bounds": [0]}]}, "bounds must be a pair"),
+    ({"attacks": [{"attack": "pgd", "bounds": ["low", "high"]}]}, "bounds"),
+    ({"attacks": [{"attack": "natural", "spaces": [{"width": 3}]}]}, "spaces must be"),
+    ({"seeds": [True]}, "seeds must be a list (each a whole number)"),
     ({"limit": 0}, "limit must be at least 1"),
     ({"eps": -1}, "eps"),
     ({"judges": ["entropi"]}, "Did you mean 'entropy'"),
@@ -68,8 +76,8 @@ VIDEO_TYPOS = [
 
 
 def keys(file, **changes):
-    (experiment,) = read(file, None, (), changes).experiments
-    return {cell.labels["attack"]: cell.task.key for cell in experiment.cells()}
+    (experiment,) = read_study(file, None, (), changes).experiments
+    return {cell.labels["attack"]: cell.job.key for cell in plan_cells(experiment)}
 
 
 @pytest.mark.parametrize(("changes", "message"), TYPOS + VIDEO_TYPOS, ids=str)
@@ -93,7 +101,7 @@ def test_a_typo_is_caught_before_any_work(changes, message, file, tmp_path):
 def test_a_file_that_is_no_study_is_refused(text, message, file):
     file.write_text(text)
     with pytest.raises(feint.FeintError, match=message):
-        read(file, None, (), {})
+        read_study(file, None, (), {})
 
 
 def test_each_makes_an_entry_for_each_combination(file):
@@ -108,7 +116,7 @@ def test_experiments_replace_the_top_of_the_file_and_changes_replace_both(file):
     file.write_text(file.read_text() + "limit = 5\n[experiments.a]\nlimit = 6\n[experiments.b]\n[experiments.c]\n")
 
     def limits(only=(), **changes):
-        return [(each.name, each.limit) for each in read(file, None, only, changes).experiments]
+        return [(each.name, each.limit) for each in read_study(file, None, only, changes).experiments]
 
     assert limits() == [("a", 6), ("b", 5), ("c", 5)]
     assert limits(["c", "a"], limit=7, **{"c.limit": 8}) == [("c", 8), ("a", 7)]

@@ -3,7 +3,8 @@ import csv
 import pytest
 
 from feint.report import Table
-from feint.study.file import read
+from feint.study.file import read_study
+from feint.study.planner import plan_cells
 from feint.study.reporting import tables
 from feint.study.reporting.published import Published
 from feint.study.reporting.results import Results
@@ -20,8 +21,8 @@ SUCCESS = {  # of the attacks pgd and ifgsm, by model and seed
 def made_up(file, tmp_path):
     (tmp_path / "paper.csv").write_text("# Table 9\ndata,model,attack,success\n(mean),,pgd,12.30\n,s4,ifgsm,4.5*\n")
     changes = {"models": ["rescnn", "s4"], "attacks": ["pgd", "ifgsm"], "seeds": [0, 1], "metrics": ["success"]}
-    (experiment,) = read(file, None, (), changes | {"published": ["paper.csv"]}).experiments
-    cells = list(experiment.cells())
+    (experiment,) = read_study(file, None, (), changes | {"published": ["paper.csv"]}).experiments
+    cells = list(plan_cells(experiment))
     rows = [cell.labels | {"seconds": 1} for cell in cells]
     for row in rows:
         row["success"] = SUCCESS[row["model"], row["seed"]][row["attack"] == "ifgsm"]
@@ -32,7 +33,7 @@ def test_means_have_their_spread_over_seeds_and_the_published_figure(made_up):
     table = tables.means(made_up())
     assert table.rows == [["pgd", "50.0 ± 14.1 [12.30]"], ["ifgsm", "40.0 ± 14.1"]]
     assert "as published: Table 9" in table.caption
-    assert tables.in_detail(made_up(), "success").rows[1] == ["s4", "70.0 ± 14.1", "55.0 ± 49.5 [4.5*]"]
+    assert tables.by_model(made_up(), "success").rows[1] == ["s4", "70.0 ± 14.1", "55.0 ± 49.5 [4.5*]"]
 
 
 def test_tied_attacks_share_their_ranks(made_up):

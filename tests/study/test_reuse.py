@@ -10,7 +10,9 @@ import torch
 
 import feint
 from feint import series
-from feint.study.file import read
+from feint.study.file import read_study
+from feint.study.planner import plan_cells
+from feint.study.sources import Source
 
 SERIES = """
 kind = "series"
@@ -32,7 +34,7 @@ import dataclasses, os, pathlib, numpy as np, safetensors.torch, torch
 from feint import series, video
 HERE = pathlib.Path(__file__).parent
 def hidden():
-    return float(safetensors.torch.load_file(HERE / ("w" + ".safetensors"))["w"])
+    return float(safetensors.torch.load_file(HERE / "WEIGHT".lower())["w"])  # no string names the file
 """
 LINEAR = "lambda x: (x * torch.linspace(-1, 1, 16) * {}).sum((1, 2))"
 DETECTOR = (
@@ -61,6 +63,10 @@ CASES = {  # the list that names it, and the body of a function that depends on 
         "attacks",
         "class Own(series.PGD):\n    def search(self, job):\n        (HERE / 'w.txt').read_text()\nreturn Own",
     ),
+    "file that a search reads under a computed name": (
+        "attacks",
+        "class Own(series.PGD):\n    def search(self, job):\n        (HERE / f'{chr(119)}.txt').open()\nreturn Own",
+    ),
     "module that a search imports": (
         "attacks",
         "class Own(series.PGD):\n    def search(self, job):\n        import study_helper\nreturn Own",
@@ -72,7 +78,7 @@ CASES = {  # the list that names it, and the body of a function that depends on 
 
 
 def keys(file, **changes):
-    return [cell.task.key for each in read(file, None, (), changes).experiments for cell in each.cells()]
+    return [cell.job.key for each in read_study(file, None, (), changes).experiments for cell in plan_cells(each)]
 
 
 def write_function(folder, body):
@@ -85,7 +91,7 @@ def set_number(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def set_number(number):
-        safetensors.torch.save_file({"w": torch.tensor(number)}, tmp_path / "w.safetensors")
+        safetensors.torch.save_file({"w": torch.tensor(number)}, tmp_path / "weight")
         (tmp_path / "w.txt").write_text(str(number))
         (tmp_path / "study_helper.py").write_text(f"W = {number}")
         monkeypatch.setenv("STUDY_W", str(number))
@@ -111,14 +117,19 @@ def test_a_model_that_keeps_a_log_is_still_reused(file, tmp_path):
     assert keys(file, models=["mine.py:load"]) == keys(file, models=["mine.py:load"])
 
 
-def test_an_edited_import_changes_the_figures_within_one_process(file, tmp_path, run, set_number):
-    file.write_text(SERIES + "cap = 2")
-    write_function(tmp_path, "import study_helper\nreturn lambda x: study_helper.W * (x[:, 0, 0] - x[:, 0, 8] - 0.9)")
-    found = []
-    for number in (1.0, 0.0):
+def test_a_model_that_mentions_the_output_folder_is_still_reused(file, tmp_path):
+    write_function(tmp_path, "layer = 'out'\nreturn " + LINEAR.format(1))
+    before = keys(file, models=["mine.py:load"])
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/results.csv").write_text("experiment")
+    assert keys(file, models=["mine.py:load"]) == before
+
+
+def test_an_edited_import_takes_effect_within_one_process(tmp_path, set_number):
+    write_function(tmp_path, "import study_helper\nreturn study_helper.W")
+    for number in (1.0, 2.0):
         set_number(number)
-        found.append(run(file, tmp_path / "out", settings={"models": ["mine.py:load"]}).results[0]["clean_accuracy"])
-    assert found == [1, 0.5]
+        assert Source.pin("mine.py:load", tmp_path)[1] == number
 
 
 def test_weights_that_change_during_a_study_fail_its_cells(file, tmp_path, run, set_number, monkeypatch):
@@ -137,8 +148,8 @@ RELEASED = json.loads(Path(__file__).with_name("released_keys.json").read_text()
 def test_the_keys_of_the_first_release_hold_unless_its_cells_were_wrong(case, file, tmp_path, monkeypatch):
     monkeypatch.setattr(feint, "__version__", "0.1.0")
     file.write_text({"series": SERIES, "video": VIDEO}[case["kind"]])
-    (experiment,) = read(file, None, (), case["changes"]).experiments
-    found = {task.key for cell in experiment.cells() for task in cell.tasks}
+    (experiment,) = read_study(file, None, (), case["changes"]).experiments
+    found = {job.key for cell in plan_cells(experiment) for job in cell.jobs}
     assert found.isdisjoint(case["keys"]) if case["wrong"] else found == {*case["keys"]}
 
 
@@ -159,8 +170,8 @@ def test_simba_can_use_up_an_l2_budget_within_its_queries(file, started, run):
 
 def test_a_cap_above_the_default_adds_no_updates(file):
     def model(**changes):
-        (experiment,) = read(file, None, (), changes).experiments
-        return next(experiment.cells()).task.needs["model"].key
+        (experiment,) = read_study(file, None, (), changes).experiments
+        return next(plan_cells(experiment)).job.needs["model"].key
 
     file.write_text(SERIES)
     assert model(cap=10**6) == model() != model(cap=299)

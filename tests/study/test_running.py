@@ -1,5 +1,5 @@
 import json
-import multiprocessing
+import multiprocessing.resource_tracker
 import os
 import shutil
 import signal
@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 
+import loky.backend.resource_tracker
 import pandas as pd
 import psutil
 import pytest
@@ -129,6 +130,8 @@ def test_any_executor_will_do(file, started, finished):
 @pytest.mark.slow
 def test_at_the_deadline_it_reports_what_it_has(file, started, tmp_path):
     (tmp_path / "hang").touch()
+    for tracker in (loky.backend.resource_tracker, multiprocessing.resource_tracker):
+        tracker.ensure_running()  # they clean up semaphores, and last as long as this process
     children = psutil.Process().children()
     report = feint.study.run(file, started, workers=1, stop_after=8, device="cpu", quiet=True)
     assert not report.complete and report.cells["left"] >= 2 and report.seconds < 30
@@ -143,7 +146,6 @@ def test_a_study_killed_in_mid_cell_resumes_to_the_same_results(file, started, f
         finally:
             study.kill()
     until(lambda: gone(worker), 10)
-    (tmp_path / "hanging").unlink()
     assert len(list(started.glob("cells/*.json"))) == 1
     assert run(file, started).cells["computed"] == 2
     assert results(started) == results(finished)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from feint.study.file import read
+from feint.study.file import read_study
+from feint.study.planner import plan_cells
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted((ROOT / "studies").glob("*.toml"))
@@ -40,8 +41,8 @@ def shared_out(tmp_path_factory):
 
 @each_file
 def test_its_own_models_can_be_built(study, file):
-    for experiment in read(study, file.parent, (), {"data": toy(study)["data"]}).experiments:
-        assert list(experiment.cells())
+    for experiment in read_study(study, file.parent, (), {"data": toy(study)["data"]}).experiments:
+        assert list(plan_cells(experiment))
 
 
 @pytest.mark.slow
@@ -64,5 +65,5 @@ def test_the_files_in_the_manual_are_valid(file, tmp_path):
     (tmp_path / "mine.py").write_text(next(code for language, code in blocks if "def " in code))
     for text in (code for language, code in blocks if language == "toml"):
         file.write_text(text)
-        for experiment in read(file, None, (), {"data": toy(file)["data"]}).experiments:
-            assert list(experiment.cells())
+        for experiment in read_study(file, None, (), {"data": toy(file)["data"]}).experiments:
+            assert list(plan_cells(experiment))

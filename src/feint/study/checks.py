@@ -1,10 +1,13 @@
-"""Checking what a study file says against the code that will receive it."""
+"""Checks a study file's settings against the signatures of the code that will receive them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import NoneType, UnionType
+from difflib import get_close_matches
+from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
+
+import msgspec
 
 from feint.core.errors import FeintError, choose, require
 
@@ -13,7 +16,7 @@ WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "
 
 @contextmanager
 def within(place: object) -> Iterator[None]:
-    """Says where the errors raised inside were found."""
+    """Puts `place` in front of the message of any error raised inside."""
     try:
         yield
     except FeintError as error:
@@ -38,8 +41,10 @@ def call_with(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
 def check(settings: Mapping[str, Any], types: Mapping[str, Any], kind: str = "setting") -> None:
     for name, value in settings.items():
         require(types, f"This takes no settings. Remove {name}.")
-        wanted = choose(kind, name, types)
-        require(_fits(value, wanted), f"{name} must be {_in_words(wanted) or 'set in Python'}, not {value!r}.")
+        if not _fits(value, wanted := choose(kind, name, types)):
+            choices = [part for part in get_args(wanted) if isinstance(part, str)]
+            hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(value), choices, n=1))
+            raise FeintError(f"{name} must be {_describe(wanted) or 'set in Python'}, not {value!r}.{hint}")
 
 
 def check_counts(settings: Mapping[str, Any], *names: str) -> None:
@@ -48,29 +53,24 @@ def check_counts(settings: Mapping[str, Any], *names: str) -> None:
 
 
 def _fits(value: Any, wanted: Any) -> bool:
-    kind, parts = get_origin(wanted) or wanted, get_args(wanted)
-    if kind in (Union, UnionType):
-        return any(_fits(value, part) for part in parts)
-    if kind is Literal:
-        return value in parts
-    if kind in (list, tuple, Sequence):
-        sized = kind is tuple and parts and ... not in parts
-        fitting = isinstance(value, list) and (not sized or len(value) == len(parts))
-        return fitting and all(_fits(item, parts[0]) for item in value if parts)
-    if kind in (dict, Mapping):
-        return isinstance(value, dict) and all(_fits(item, parts[1]) for item in value.values() if parts)
-    return kind is Any or type(value) is kind or (kind is float and type(value) is int)
+    try:
+        msgspec.convert(value, wanted)
+    except msgspec.ValidationError:
+        return False
+    except TypeError:  # msgspec has no unions with Tensor: a union is tried by member, and a container by its kind
+        kind = get_origin(wanted)
+        return any(_fits(value, part) for part in (get_args(wanted) if kind in (Union, UnionType) else [kind]))
+    return True
 
 
-def _in_words(wanted: Any) -> str:
+def _describe(wanted: Any) -> str:
+    """The type in TOML's words, or nothing if TOML can't hold it."""
     kind, parts = get_origin(wanted) or wanted, get_args(wanted)
-    if kind in (Union, UnionType):
-        return " or ".join(dict.fromkeys(filter(None, (_in_words(part) for part in parts if part is not NoneType))))
-    if kind is Literal:
-        return " or ".join(map(repr, parts))
+    if kind in (Union, UnionType, Literal):
+        return " or ".join(dict.fromkeys(filter(None, map(repr if kind is Literal else _describe, parts))))
     if kind in (list, tuple, Sequence):
         count = f" of {len(parts)}" if kind is tuple and ... not in parts else ""
-        return f"a list{count}" + "".join(f" (each {words})" for words in map(_in_words, parts[:1]) if words)
-    if kind is dict and parts and (values := _in_words(parts[1])):
+        return f"a list{count}" + "".join(f" (each {words})" for words in map(_describe, parts[:1]) if words)
+    if kind is dict and parts and (values := _describe(parts[1])):
         return f"a table whose values are each {values}"
     return WORDS.get(kind, "")

@@ -1,76 +1,62 @@
-"""What an experiment says, and the cells that it expands to."""
+"""An experiment's settings, and the methods that a task (series or video) supplies to the planner."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from feint.core.errors import choose, require
 from feint.report import Figure
-from feint.study.checks import check_counts, keywords, within
-from feint.study.entries import Entry, Listed, entries
-from feint.study.tasks import Product, Task
+from feint.study.checks import check, check_counts, keywords, within
+from feint.study.entries import Entry, EntryList, parse_entries
+from feint.study.jobs import Artifact, Hashed, Job
 
-T = TypeVar("T")
+Data = TypeVar("Data")
 
 AXES = ("data", "model", "hardening", "attack")
 NONE = "none"
-SET_BY_THE_STUDY = ("effort", "seed", "device", "quiet", "out", "resume_in")
+SET_BY_THE_STUDY = ("effort", "seed", "device", "quiet", "out", "resume_in", "force")
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A column of the results. With `percent`, tables show a share times 100. `wanted` is an attacker's wish."""
+    """A column of the results. With `percent`, tables show a share times 100. `best` is the attacker's view."""
 
     name: str
     meaning: str
     percent: bool = False
-    wanted: Literal["high", "low"] | None = None
+    best: Literal["high", "low"] | None = None
     digits: int = 3
 
     @property
     def title(self) -> str:
         return self.name + ", %" * self.percent
 
-    def scaled(self, value: Any) -> Any:
-        return value * (100 if self.percent else 1)
-
-    def shown(self, value: float) -> str:
-        return f"{self.scaled(value):.{1 if self.percent else self.digits}f}"
+    def format(self, value: float) -> str:
+        return f"{100 * value:.1f}" if self.percent else f"{value:.{self.digits}f}"
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One attack on one model with one seed. `labels` holds its name on each of the `AXES`, and its seed."""
-
-    labels: dict[str, Any]
-    task: Task
-    picture: Task | None = None
-
-    @property
-    def tasks(self) -> list[Task]:
-        return [self.task, *([self.picture] if self.picture else [])]
-
-    def __str__(self) -> str:
-        return ", ".join([*(self.labels[axis] for axis in AXES), f"seed {self.labels['seed']}"])
+SECONDS = Metric("Seconds", "The time that the cell took.", best="low", digits=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment:
-    """Paths start from `folder`, and those of data from `root`. The fields after `once` are a study file's keys.
+class Experiment(ABC, Generic[Data]):
+    """Each task has a subclass. The fields from `data` on, and the subclass's own, are the keys of a study file.
 
-    `once(function, *args)` remembers its answers for the whole study, so that experiments don't each read the data.
+    Paths start from `folder`, and those of data from `root`. `memo(function, *args)` caches calls for the whole study.
+    The `plan_` methods check an entry and return jobs. The planner adds the argument `model`, and its name to labels.
     """
 
     name: str
     folder: Path
     root: Path
-    once: Callable[..., Any]
+    memo: Callable[..., Any]
 
-    data: Listed
-    models: Listed
-    attacks: Listed
-    hardening: Listed = (NONE,)
+    data: EntryList
+    models: EntryList
+    attacks: EntryList
+    hardening: EntryList = (NONE,)
     seeds: Sequence[int] = (0,)
     effort: Literal["quick", "standard", "thorough"] = "standard"
     limit: int | None = None
@@ -84,46 +70,60 @@ class Experiment:
     bars: bool = False
     published: Sequence[str] = ()
 
-    METRICS: ClassVar[dict[str, Metric]]
-    averaged: ClassVar[bool]
-    """Whether its page leads with means over the models and data sets."""
+    METRICS: ClassVar[Mapping[str, Metric]]
+    METHODS: ClassVar[Mapping[str, Any]]
+    PATH_TYPE: ClassVar[Any] = str
+    AVERAGED: ClassVar[bool] = False
+    """Whether the report leads with means over the models and data sets."""
 
-    @classmethod
-    def file_keys(cls) -> dict[str, Any]:
-        return keywords(cls, "name", "folder", "root", "once")
+    @abstractmethod
+    def load_data(self, entry: Entry, seed: int) -> Data: ...
 
-    def __post_init__(self) -> None:
-        check_counts(vars(self), "limit", "cap")
-        require(self.seeds and len(set(self.seeds)) == len(self.seeds), "seeds must list each seed once.")
-        require(all(0 <= seed <= 2**32 for seed in self.seeds), f"seeds must lie between 0 and {2**32}.")
-        require(self.metrics, "metrics is empty. Name at least one.")
-        for name in self.metrics:
-            choose("metric", name, self.METRICS)
-        attacks = self.each("attacks", "attack", lambda entry: None)
-        for name in (*self.ranked, *(name for pair in self.scatter for name in pair)):
-            with within("ranked or scatter"):
-                choose("attack", name, attacks)
+    @abstractmethod
+    def plan_training(self, entry: Entry, data: Data, seed: int) -> tuple[Job, Data]:
+        """The job that trains a built-in model, and the data as that model reads it."""
 
-    def cells(self) -> Iterator[Cell]:
-        """Reads the data and checks every entry, but trains and attacks nothing."""
+    @abstractmethod
+    def load_model(self, entry: Entry, data: Data) -> tuple[Any, Hashed, Data]:
+        """The user's model, the argument that stands for it in jobs, and the data as that model reads it."""
+
+    @abstractmethod
+    def plan_hardening(self, entry: Entry, data: Data, seed: int) -> Job: ...
+
+    @abstractmethod
+    def plan_attack(self, entry: Entry, data: Data, seed: int) -> list[Job]:
+        """The job that measures the cell, and perhaps one that makes a picture for `draw_pictures`."""
+
+    def draw_pictures(self, model: str, pictures: Mapping[str, Artifact]) -> Figure:
+        """One model's pictures, which come by attack."""
         raise NotImplementedError
 
     def caveats(self, rows: Sequence[Mapping[str, Any]]) -> list[str]:
         """What a reader of these results must know."""
         return [f"A rehearsal: steps, queries and updates were capped at {self.cap}."] if self.cap else []
 
-    def pictures_of(self, cells: Sequence[Cell], made: Callable[[Task], Product | None]) -> list[Figure]:
-        return []
+    @classmethod
+    def file_keys(cls) -> dict[str, Any]:
+        return keywords(cls, "name", "folder", "root", "memo")
 
-    def capped(self, settings: Mapping[str, Any], count: str, default: int) -> dict[str, Any]:
-        """The settings with that count no higher than `cap`."""
-        return {**settings} | ({count: self.cap} if self.cap and settings.get(count, default) >= self.cap else {})
+    def __post_init__(self) -> None:
+        check_counts(vars(self), "limit", "cap", "batch_size", "steps", "updates")
+        require(self.seeds and len(set(self.seeds)) == len(self.seeds), "seeds must list each seed once.")
+        require(all(0 <= seed <= 2**32 for seed in self.seeds), f"seeds must lie between 0 and {2**32}.")
+        require(self.metrics, "metrics is empty. Name at least one.")
+        for name in self.metrics:
+            choose("metric", name, self.METRICS)
+        with within("attacks"):
+            attacks = {entry.name: entry for entry in parse_entries(self.attacks, "attack")}
+        for name in (*self.ranked, *(name for pair in self.scatter for name in pair)):
+            with within("ranked or scatter"):
+                choose("attack", name, attacks)
 
-    def each(self, key: str, head: str, plan: Callable[[Entry], T], kind: Any = str) -> dict[str, T]:
-        """What `plan` makes of each entry in one of the lists, by the entry's name."""
-        planned = {}
-        with within(key):
-            for entry in entries(getattr(self, key), head, kind):
-                with within(entry.name):
-                    planned[entry.name] = plan(entry)
-        return planned
+    def training_settings(
+        self, settings: Mapping[str, Any], types: Mapping[str, Any], default_updates: int, seed: int
+    ) -> dict[str, Any]:
+        """Checks an entry's settings for training or hardening, applies `cap`, and adds the effort and the seed."""
+        check(settings, {name: kind for name, kind in types.items() if name not in SET_BY_THE_STUDY})
+        check_counts(settings, "updates")
+        capped = {"updates": self.cap} if self.cap and settings.get("updates", default_updates) >= self.cap else {}
+        return {**settings, **capped, "effort": self.effort, "seed": seed}

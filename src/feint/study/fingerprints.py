@@ -3,9 +3,10 @@
 import ast
 import hashlib
 import importlib.util
+import os
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -54,16 +55,17 @@ def find_code(file: Path) -> tuple[set[Path], set[str]]:
     return files, strings
 
 
-def find_files(strings: Iterable[str], folder: Path) -> set[Path]:
-    """The files that any of these strings name, from `folder` or the working one, and those in the subfolders named."""
-    found = set()
-    for text in strings:
-        for base in {folder, Path.cwd()}:
-            with suppress(OSError, ValueError, RuntimeError):  # most strings aren't paths
-                path = (base / Path(text).expanduser()).resolve()
-                listed = path.iterdir() if path.is_dir() and base in path.parents else [path]
-                found |= {file for file in listed if file.is_file()}
-    return found
+def find_files(strings: Collection[str], folder: Path) -> set[Path]:
+    """The files that these strings name, in whole or by an ending such as ".pt".
+
+    Paths start from `folder`, from the working folder, or from a folder that one of the strings names.
+    """
+    named = {base / path for base in (folder, Path.cwd()) for path in map(os.path.expanduser, strings)}
+    endings = tuple(text.lstrip("*") for text in strings if "." in text[:-1])
+    for base in {folder, Path.cwd(), *filter(os.path.isdir, named)}:
+        with suppress(OSError):
+            named |= {path for path in base.iterdir() if path.name.endswith(endings) or path.name in strings}
+    return {path.resolve() for path in filter(os.path.isfile, named)}
 
 
 def hash_state(root: object, folder: Path) -> tuple[str, set[str]]:

@@ -15,7 +15,7 @@ from feint.core.state import digest
 from feint.loading import load
 from feint.study.checks import call_with, keywords
 from feint.study.fingerprints import find_code, find_files, hash_files, hash_state
-from feint.study.tasks import Hashed, Product
+from feint.study.jobs import Artifact
 
 _IMPORTED: dict[Path, str] = {}
 """The hash of each file of the user's code when this process last ran it."""
@@ -39,7 +39,7 @@ class Source:
         """The source, and the object that it gives."""
         name = text.rpartition(":")[0] if names_function(text) else text
         in_package = name != text and not name.endswith(".py")
-        file = Path(_module_file(name)) if in_package else folder / Path(name).expanduser()
+        file = Path(_find_module(name)) if in_package else folder / Path(name).expanduser()
         require(file.is_file(), f"{file}: no such file. Paths start from the study file's folder.")
         if name == text:
             source = cls(str(file), file, hash_files([file]))
@@ -55,16 +55,13 @@ class Source:
         # The function may have added to sys.path, so its imports are looked up again.
         return replace(source, code=hash_files(find_code(file)[0]), files=files, state=state), made
 
-    def hashed(self, model: Any = None, answers: object = None) -> Hashed:
-        """A model's `answers` to some fixed inputs reveal changes that neither its files nor its state show."""
+    def digest(self, outputs: object, model: Any = None) -> dict[str, Any]:
+        """What keys hold. `outputs` is a model's on fixed inputs, or the attack built, and shows what else changed."""
         if not names_function(self.text):
-            return Hashed(
-                self, {"sha256": self.code[self.file], "function": None, "weights": digest(model.state_dict())}
-            )
-        contents = sorted((self.code | self.files).values())
-        shown = hash_state(answers, self.file.parent)[0]
-        function = self.text.rpartition(":")[2]
-        return Hashed(self, {"function": function, "files": contents, "state": self.state, "answers": shown})
+            return {"sha256": self.code[self.file], "function": None, "weights": digest(model.state_dict())}
+        function, contents = self.text.rpartition(":")[2], sorted((self.code | self.files).values())
+        shown = hash_state(outputs, self.file.parent)[0]
+        return {"function": function, "files": contents, "state": self.state, "outputs": shown}
 
     def open(self, opener: Callable[[str], Any]) -> Any:
         changed = f"{self.text} has changed since the study began. Run it again."
@@ -76,11 +73,11 @@ class Source:
         _IMPORTED.update(self.code)
         with seeded(0):
             made = opener(self.text)
-        # Neither test will do alone: a log file grows, and a model that is fitted on the spot differs in its rounding.
+        # Both must differ to show a change: a log file grows, and a model fitted on the spot varies in its rounding.
         require(hash_files(self.files) == self.files or hash_state(made, self.file.parent)[0] == self.state, changed)
         return made
 
-    def attack(self, kind: type, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def make_attack(self, kind: type, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The function returns an attack, or a class or function that makes one from some of the `offered` values.
 
         Also gives the parameters of such a function, which an entry may set besides the attack's own settings.
@@ -93,20 +90,15 @@ class Source:
         return made, parameters
 
 
-def is_source(text: str) -> bool:
-    """Whether this names a file or a function, rather than something built in."""
-    return bool(set(text) & set("./\\:"))
-
-
-def restored(product: Product) -> Any:
-    """The model or monitor that a task made."""
+def load_artifact(artifact: Artifact) -> Any:
+    """The model or monitor that a job made."""
     with TemporaryDirectory() as folder:
-        path = Path(folder, "product.safetensors")
-        path.write_bytes(product.tensors)
+        path = Path(folder, "artifact.safetensors")
+        path.write_bytes(artifact.tensors)
         return load(path)
 
 
-def _module_file(module: str) -> str:
+def _find_module(module: str) -> str:
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):

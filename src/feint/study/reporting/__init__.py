@@ -6,52 +6,54 @@ from functools import partial
 from typing import Any
 
 from feint.core.provenance import versions
-from feint.report import Figure, Report, Section, Table
+from feint.report import Report, Section, Table
 from feint.report.checks import NO_PROOF
-from feint.study.experiment import Cell
+from feint.study.cache import ResultCache
 from feint.study.file import Study
+from feint.study.jobs import Artifact, Job
+from feint.study.planner import Cell
 from feint.study.reporting import tables
 from feint.study.reporting.figures import charts
-from feint.study.reporting.results import Results, as_csv
+from feint.study.reporting.results import Results, to_csv
 from feint.study.running.schedule import Schedule
-from feint.study.running.shelf import Shelf
 from feint.study.running.worker import Failure
-from feint.study.tasks import Task
 
 RESULTS = "results.csv"
 
 
-def report(study: Study, results: list[Results], schedule: Schedule, call: Mapping[str, Any], seconds: float) -> Report:
-    planned = sorted((cell for result in results for cell in result.cells), key=lambda cell: len(cell.tasks))
-    cells = {cell.task.key: cell for cell in planned}  # of a cell that experiments share, the one with a picture
-    finished = {key for key, cell in cells.items() if schedule.has(cell.tasks)}
-    whys = ((cell, [schedule.failures.get(task.key) for task in cell.tasks]) for cell in cells.values())
-    failed = [(cell, next(filter(None, reasons))) for cell, reasons in whys if any(reasons)]
+def build_report(
+    study: Study, results: list[Results], schedule: Schedule, call: Mapping[str, Any], seconds: float
+) -> Report:
+    planned = sorted((cell for result in results for cell in result.cells), key=lambda cell: len(cell.jobs))
+    cells = {cell.job.key: cell for cell in planned}  # of a cell that experiments share, the one with a picture
+    finished = {key for key, cell in cells.items() if schedule.is_finished(cell.jobs)}
+    reasons_by_cell = ((cell, [schedule.failures.get(job.key) for job in cell.jobs]) for cell in cells.values())
+    failed = [(cell, next(filter(None, reasons))) for cell, reasons in reasons_by_cell if any(reasons)]
     counts = {
         "planned": len(cells),
-        "computed": len(finished & schedule.tasks.keys()),
-        "reused": len(finished - schedule.tasks.keys()),
+        "computed": len(finished & schedule.jobs.keys()),
+        "reused": len(finished - schedule.jobs.keys()),
         "failed": len(failed),
         "left": len(cells) - len(finished) - len(failed),
     }
-    work = _work([cell.task for cell in cells.values()], schedule.shelf)
+    work = _worker_seconds([cell.job for cell in cells.values()], schedule.cache)
     fields = {
         "complete": len(finished) == len(cells),
         "cells": counts,
-        "failures": [cell.labels | {"cause": why.cause, "traceback": why.trace} for cell, why in failed],
+        "failures": [cell.labels | {"cause": failure.cause, "traceback": failure.trace} for cell, failure in failed],
         "results": [row for result in results for row in result.rows],
-        "settings": {**call, "experiments": {r.experiment.name: _written(r) for r in results}},
+        "settings": {**call, "experiments": {r.experiment.name: _settings(r) for r in results}},
         "versions": versions(),
         "worker_seconds": work,
         "seconds": seconds,
     }
-    details = [study.about, *_notes(results), _account(counts, work, seconds)]
+    details = [study.about, *_notes(results), _describe_time(counts, work, seconds)]
     sections = [
         *_failures(failed),
-        _terms(results),
-        *(part for result in results if result.rows for part in _sections(result, schedule.shelf)),
+        _glossary(results),
+        *(part for result in results if result.rows for part in _sections(result, schedule.cache)),
     ]
-    attachments = {RESULTS: partial(as_csv, results)}
+    attachments = {RESULTS: partial(to_csv, results)}
     return Report(study.title, _verdict(counts), list(filter(None, details)), sections, fields, attachments)
 
 
@@ -65,7 +67,7 @@ def _verdict(counts: Mapping[str, int]) -> str:
     return f"Of {planned} cells, {' and '.join(troubles)}. The same command tries those again, and keeps the rest."
 
 
-def _account(counts: Mapping[str, int], work: Mapping[str, float], seconds: float) -> str:
+def _describe_time(counts: Mapping[str, int], work: Mapping[str, float], seconds: float) -> str:
     spent = " and ".join(f"{total / 60:.1f} minutes of workers' time on {device}" for device, total in work.items())
     run = f"This run took {seconds / 60:.1f} minutes. Cells computed: {counts['computed']}; reused: {counts['reused']}."
     return run + (f" The finished cells and what they share took {spent}." if work else "")
@@ -79,11 +81,11 @@ def _notes(results: Sequence[Results]) -> list[str]:
 
 def _failures(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:
     if failed:
-        rows = [(str(cell), why.cause) for cell, why in failed]
+        rows = [(str(cell), failure.cause) for cell, failure in failed]
         yield Section("Failed cells", [Table(["Cell", "Cause"], rows, "report.json has the tracebacks.")], brief=True)
 
 
-def _terms(results: Sequence[Results]) -> Section:
+def _glossary(results: Sequence[Results]) -> Section:
     metrics = dict.fromkeys(result.experiment.METRICS[name] for result in results for name in result.experiment.metrics)
     rows = [(metric.name, metric.meaning) for metric in metrics]
     return Section(
@@ -91,13 +93,17 @@ def _terms(results: Sequence[Results]) -> Section:
     )
 
 
-def _sections(results: Results, shelf: Shelf) -> Iterator[Section]:
+def _sections(results: Results, cache: ResultCache) -> Iterator[Section]:
     experiment = results.experiment
     title = experiment.title or experiment.name
     words = [text for text in (experiment.about, *experiment.caveats(results.rows)) if text]
-    details = [tables.in_detail(results, name) for name in experiment.metrics]
-    pictures: list[Figure] = [*charts(results), *experiment.pictures_of(results.cells, shelf.get)]
-    if not experiment.averaged or len(results.names("data")) * len(results.names("model")) == 1:
+    details = [tables.by_model(results, name) for name in experiment.metrics]
+    made: dict[str, dict[str, Artifact]] = defaultdict(dict)
+    for cell in results.cells:
+        if cell.picture and (picture := cache.get(cell.picture)):
+            made["{model} on {data}, hardening: {hardening}".format_map(cell.labels)][cell.labels["attack"]] = picture
+    pictures = [*charts(results), *(experiment.draw_pictures(*pair) for pair in made.items())]
+    if not experiment.AVERAGED or len(results.names("data")) * len(results.names("model")) == 1:
         yield Section(title, [*words, *details, *pictures], brief=True)
         return
     ranks = tables.mean_ranks(results) if len(results.names("attack")) > 1 else None
@@ -105,18 +111,18 @@ def _sections(results: Results, shelf: Shelf) -> Iterator[Section]:
     yield Section(f"{title}, for each model", details)
 
 
-def _written(results: Results) -> dict[str, Any]:
+def _settings(results: Results) -> dict[str, Any]:
     return {key: getattr(results.experiment, key) for key in results.experiment.file_keys()}
 
 
-def _work(tasks: Sequence[Task], shelf: Shelf) -> dict[str, float]:
-    """The seconds that these tasks and their prerequisites took on each kind of device, in whichever run."""
+def _worker_seconds(jobs: Sequence[Job], cache: ResultCache) -> dict[str, float]:
+    """The seconds that these jobs and their prerequisites took on each kind of device, in whichever run."""
     seconds: dict[str, float] = defaultdict(float)
-    waiting, seen = list(tasks), set()
+    waiting, seen = list(jobs), set()
     while waiting:
-        if (task := waiting.pop()).key not in seen:
-            seen.add(task.key)
-            waiting += task.needs.values()
-            if run := shelf.run(task):
+        if (job := waiting.pop()).key not in seen:
+            seen.add(job.key)
+            waiting += job.needs.values()
+            if run := cache.run_info(job):
                 seconds[run["device"]] += run["seconds"]
     return dict(seconds)

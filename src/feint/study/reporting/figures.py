@@ -8,7 +8,7 @@ import numpy as np
 
 from feint.report import Figure, plain
 from feint.study.experiment import Metric
-from feint.study.reporting.results import SUBJECT, Results
+from feint.study.reporting.results import MODEL_AXES, Results
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -20,8 +20,8 @@ ACROSS = 3
 def charts(results: Results) -> list[Figure]:
     experiment = results.experiment
     metric, attacks = experiment.METRICS[experiment.metrics[0]], results.names("attack")
-    means = results.frame[experiment.metrics[0]].groupby([*SUBJECT, "attack"], sort=False).mean()
-    table = metric.scaled(means.unstack("attack", sort=False).reindex(columns=attacks))
+    means = results.frame[experiment.metrics[0]].groupby([*MODEL_AXES, "attack"], sort=False).mean()
+    table = means.unstack("attack", sort=False).reindex(columns=attacks) * (100 if metric.percent else 1)
     found = []
     if pairs := list(experiment.scatter):
         caption = f"{metric.title}, with a point for each model and data set. On the dotted line, two attacks tie."
@@ -47,7 +47,7 @@ def _scatter(table: "pd.DataFrame", pairs: list[tuple[str, str]], figure: "matpl
 
 def _bars(table: "pd.DataFrame", metric: Metric, figure: "matplotlib.figure.Figure") -> None:
     """Grouped by model, or where there is only one, a bar for each attack."""
-    same: list[Hashable] = [axis for axis in SUBJECT if len(table.index.unique(axis)) == 1]
+    same: list[Hashable] = [axis for axis in MODEL_AXES if len(table.index.unique(axis)) == 1]
     table = table.T if len(table) == 1 else table.droplevel(same)
     axes, height = figure.subplots(), 0.8 / table.shape[1]
     for place, (name, column) in enumerate(table.items()):

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from feint.core.errors import FeintError, choose, require
 from feint.study.checks import within
@@ -22,7 +22,7 @@ class Published:
     rows: list[dict[str, str]]
 
     @classmethod
-    def of(cls, experiment: Experiment) -> Self:
+    def of(cls, experiment: Experiment[Any]) -> Self:
         columns = dict.fromkeys([*AXES, *experiment.METRICS, *(name + RANK for name in experiment.METRICS)])
         return cls([row for name in experiment.published for row in _read(experiment.folder / name, columns)])
 

@@ -1,1 +1,1 @@
-"""Running tasks on an executor, and keeping what they make."""
+"""Runs jobs on an executor."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
-from feint.core.errors import choose
+from feint.core.errors import choose, require
 from feint.series import IFGSM, PGD, SGM, Boundary, Minimal, Natural, NaturalBlackbox, Noise, SimBA, Transfer
 from feint.series.attacks.base import Attack
 from feint.series.auditing.attacks import ATTACKS, TRIAL_SERIES
@@ -12,10 +12,12 @@ from feint.series.auditing.case import Case
 from feint.series.auditing.effort import EFFORTS
 from feint.series.auditing.findings import settings_of
 from feint.series.auditing.monitoring import Monitoring
+from feint.series.models import MODELS
+from feint.series.monitors.fitting import MONITORS
 from feint.series.protocol import CONCEALMENTS, FEWEST_STEPS, Selection, paper_grid, select
 from feint.series.split import Split
 from feint.study.checks import call_with, check, keywords
-from feint.study.entries import combinations
+from feint.study.entries import Entry, combinations
 from feint.study.sources import Source
 
 KINDS: dict[str, type[Attack]] = {
@@ -36,7 +38,7 @@ SIZES = ("eps", "step_size")
 
 
 @dataclass(frozen=True)
-class Row:
+class AttackSpec:
     """An entry of `attacks`. One of the combinations in `grid` is chosen, and `cap` bounds steps and queries."""
 
     attack: str | Source
@@ -46,6 +48,28 @@ class Row:
     paper: bool
     own: Any = None
     """The digest of the user's own attack."""
+
+    @classmethod
+    def parse(cls, entry: Entry, experiment: Any, train: Split) -> tuple[Self, list[str]]:
+        """Checks the entry, and also gives the names of its guides."""
+        own: dict[str, Any] = {name: entry.settings[name] for name in ("grid", "guides") if name in entry.settings}
+        check(own, {"grid": dict[str, list[Any]], "guides": list[str]})
+        named = experiment.memo(Source.pin, entry.value, experiment.folder)[0] if entry.is_source else entry.value
+        settings = ({"batch_size": experiment.batch_size} if experiment.batch_size else {}) | entry.without(*own)
+        spec = cls(named, settings, own.get("grid", {}), experiment.cap, experiment.protocol == "paper")
+        guides = own.get("guides", spec.usual_guides)
+        for name in guides:
+            choose("guide", name, dict.fromkeys(("discriminator", "differences", "outlier", *MODELS)))
+        require(
+            not spec.traced or guides == spec.usual_guides,
+            "Under the paper's protocol the discriminator is the only guide. Remove guides, or the protocol.",
+        )
+        unfitted = [MONITORS["outlier"](*train.x.shape[1:]) for _ in guides]
+        offered = {"eps": experiment.eps or 1.0, "norm": experiment.norm, "reference": train, "guides": unfitted}
+        attack = spec._check(train, offered)
+        # The protocol leaves alone an attack with nothing to choose, so both protocols share its cell.
+        paper = spec.traced or (spec.paper and bool(spec.grid))
+        return replace(spec, paper=paper, own=named.digest(attack) if entry.is_source else None), guides
 
     @property
     def family(self) -> str:
@@ -99,10 +123,10 @@ class Row:
         follows = "queries" in given or bool(self.grid.keys() & {"eps", "norm"})
         return self.family == "simba" and not self.traced and "step_size" not in given and follows
 
-    def rehearse(self, train: Split, offered: Mapping[str, Any]) -> Attack:
+    def _check(self, train: Split, offered: Mapping[str, Any]) -> Attack:
         """Builds the attack with every setting that it will get, and runs nothing."""
         if isinstance(self.attack, Source):
-            attack, parameters = self.attack.attack(Attack, {**offered, **self.settings})
+            attack, parameters = self.attack.make_attack(Attack, {**offered, **self.settings})
         else:
             choose("attack", self.attack, ATTACKS)
             way, parameters = self.attack.partition("+")[2], {}
@@ -115,25 +139,11 @@ class Row:
             tried.settings(train.x)
         return attack  # type: ignore[no-any-return]
 
-    def chosen(self, case: Case, monitoring: Monitoring) -> tuple[Attack, Selection | None]:
-        """The attack to run. Under the paper's protocol its settings are chosen on the test series."""
-        starts, points = self._starts(case, monitoring), [_in_units(point, case) for point in combinations(self.grid)]
-        if self._resizes_steps:
-            points = [{"step_size": _simba_step(case, {**self.settings, **point}), **point} for point in points]
-        batches = [_distinct([self._adjusted(attack, point) for attack in starts]) for point in points]
-        if not self.traced and len(batches) == 1:
-            return batches[0][0], None
-        series = case.test if self.paper else case.some(case.known, TRIAL_SERIES)
-        discriminator = monitoring.discriminator(self.discriminator)
-        choices = [select(batch, case.classifier, series, discriminator, steps=self.traced) for batch in batches]
-        best = max(choices, key=lambda choice: choice.scores.successfulness)
-        return best.attack, best if self.paper else None
-
     def _starts(self, case: Case, monitoring: Monitoring) -> list[Attack]:
         shared: dict[str, Any] = {"guides": monitoring.guides, "seed": case.seed, "device": case.device}
         if isinstance(self.attack, Source):
             offered = {"eps": case.limits.eps, "norm": case.limits.norm, "reference": case.yardstick.train}
-            return [replace(self.attack.attack(Attack, {**offered, **shared, **self.settings})[0], **shared)]
+            return [replace(self.attack.make_attack(Attack, {**offered, **shared, **self.settings})[0], **shared)]
         if self.traced:
             return paper_grid(self.attack, case.yardstick.std, **shared)
         return [replace(ATTACKS[self.attack](case, monitoring), **shared)]
@@ -151,6 +161,21 @@ class Row:
         if restarts := settings.get("restarts", getattr(attack, "restarts", None)):
             settings["restarts"] = min(restarts, self.cap - 1) if self.cap else restarts
         return replace(attack, **settings)
+
+
+def build_attack(spec: AttackSpec, case: Case, monitoring: Monitoring) -> tuple[Attack, Selection | None]:
+    """The attack to run. Under the paper's protocol its settings are chosen on the test series."""
+    starts, points = spec._starts(case, monitoring), [_in_units(point, case) for point in combinations(spec.grid)]
+    if spec._resizes_steps:
+        points = [{"step_size": _simba_step(case, {**spec.settings, **point}), **point} for point in points]
+    batches = [_distinct([spec._adjusted(attack, point) for attack in starts]) for point in points]
+    if not spec.traced and len(batches) == 1:
+        return batches[0][0], None
+    series = case.test if spec.paper else case.some(case.known, TRIAL_SERIES)
+    discriminator = monitoring.discriminator(spec.discriminator)
+    choices = [select(batch, case.classifier, series, discriminator, steps=spec.traced) for batch in batches]
+    best = max(choices, key=lambda choice: choice.scores.successfulness)
+    return best.attack, best if spec.paper else None
 
 
 def _types(attack: Attack) -> dict[str, Any]:

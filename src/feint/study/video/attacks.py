@@ -2,50 +2,69 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
-from feint.core.errors import choose
+import torch
+
+from feint.core.errors import choose, require
 from feint.study.checks import check, keywords
+from feint.study.entries import Entry
+from feint.study.experiment import NONE
 from feint.study.sources import Source
-from feint.video import Attack, InstanceNoise, InstancePatch, Noise, Patch, PerInstance, QueryNoise
+from feint.video import Added, Attack, Clips, InstanceNoise, InstancePatch, Noise, Patch, PerInstance, QueryNoise
+from feint.video.attacks.perturbations import frame_mask
 
-CONTROLS: dict[str, type[Attack]] = {"random-noise": Noise, "grey-patch": Patch}
-KINDS: dict[str, type[Attack]] = {
-    "noise": Noise,
-    "patch": Patch,
-    "instance-noise": InstanceNoise,
-    "instance-patch": InstancePatch,
-    "query-noise": QueryNoise,
-    **CONTROLS,
-}
+CONTROLS = {"random-noise": Noise, "grey-patch": Patch}
+PER_INSTANCE = {"instance-noise": InstanceNoise, "instance-patch": InstancePatch, "query-noise": QueryNoise}
+KINDS: dict[str, Any] = {NONE: None, "noise": Noise, "patch": Patch, **PER_INSTANCE, **CONTROLS}
 
 
 @dataclass(frozen=True)
-class Row:
+class AttackSpec:
     """An entry of `attacks`. Noise stays only on the frames to `keep`, whichever it was fitted for."""
 
     attack: str | Source
     settings: Mapping[str, Any]
     keep: Sequence[int] | None = None
 
+    @classmethod
+    def parse(cls, entry: Entry, experiment: Any, clips: Clips) -> Self | None:
+        """Checks the entry against the clips. `none` gives None."""
+        if entry.value == NONE:
+            check(entry.settings, {})
+            return None
+        named = experiment.memo(Source.pin, entry.value, experiment.folder)[0] if entry.is_source else entry.value
+        spec = cls(named, entry.without("keep"), entry.settings.get("keep"))
+        attack, x = build_attack(spec), torch.zeros(()).expand(1, clips.frames, 3, *reversed(clips.shape))
+        attack.space(x)
+        start, universal = attack.start(x, torch.Generator()), not isinstance(attack, PerInstance)
+        if spec.keep is not None:
+            check({"keep": spec.keep}, {"keep": list[int]})
+            is_noise = universal and isinstance(attack.perturbation(start), Added)
+            require(is_noise, "keep is for universal noise. Remove it.")
+            frame_mask(spec.keep, clips.frames)
+        default = experiment.steps if experiment.steps and universal and not spec.control else attack.steps
+        steps = spec.settings.get("steps", default)
+        return replace(spec, settings={**spec.settings, "steps": min(steps, experiment.cap or steps)})
+
     @property
     def control(self) -> bool:
         return self.attack in CONTROLS
 
-    def built(self, seed: int = 0) -> Attack:
-        if isinstance(self.attack, Source):
-            attack, parameters = self.attack.attack(Attack, self.settings)
-        else:
-            attack, parameters = choose("attack", self.attack, KINDS)(), {}  # type: ignore[call-arg]
-        own = keywords(type(attack), "seed", "device")
-        check(self.settings, parameters | own)
-        built: Attack = replace(attack, seed=seed, **{name: v for name, v in self.settings.items() if name in own})
-        return built
-
     def digest(self) -> dict[str, Any]:
-        """Spelling out a default changes nothing."""
+        """What the cell's key holds. `revision` retires the cells in which 0.1.0 ignored `tuned = false`."""
+        attack = build_attack(self)
         if isinstance(self.attack, Source):
-            return vars(self) | {"attack": self.attack.hashed(answers=self.built()).digest}
-        attack = self.built()
-        ignored = isinstance(attack, PerInstance) and not attack.tuned  # 0.1.0 ran these on the tuned path
-        return vars(self) | {"settings": vars(attack)} | ({"revision": 2} if ignored else {})
+            return {"attack": self.attack.digest(attack), "settings": self.settings, "keep": self.keep}
+        revision = {"revision": 2} if isinstance(attack, PerInstance) and not attack.tuned else {}
+        return {"attack": self.attack, "settings": vars(attack), "keep": self.keep, **revision}
+
+
+def build_attack(spec: AttackSpec, seed: int = 0) -> Any:
+    if isinstance(spec.attack, Source):
+        attack, parameters = spec.attack.make_attack(Attack, spec.settings)
+    else:
+        attack, parameters = choose("attack", spec.attack, KINDS)(), {}
+    own = keywords(type(attack), "seed", "device")
+    check(spec.settings, parameters | own)
+    return replace(attack, seed=seed, **{name: value for name, value in spec.settings.items() if name in own})

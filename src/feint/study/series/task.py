@@ -1,0 +1,253 @@
+"""Series experiments: how their entries become jobs, and the functions that workers run for those."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import torch
+
+from feint import series
+from feint.core.engine import seeded
+from feint.core.errors import choose, require
+from feint.core.norms import Norm
+from feint.core.state import digest
+from feint.core.store import serialise
+from feint.series import archive
+from feint.series.attacks.limits import Limits
+from feint.series.auditing import trials
+from feint.series.auditing.case import MOST_VALUES, Case, default_eps
+from feint.series.auditing.effort import EFFORTS
+from feint.series.auditing.findings import settings_of
+from feint.series.auditing.monitoring import JUDGES, Monitoring
+from feint.series.auditing.subject import open_model, placed
+from feint.series.evaluation import logits_of
+from feint.series.formats.options import Options
+from feint.series.hardening.methods import METHODS
+from feint.series.hardening.training import LONGER
+from feint.series.metrics import Yardstick, f1, median, paper_scores, share
+from feint.series.models import MODELS, build_model
+from feint.series.monitors.base import Monitor
+from feint.series.monitors.fitting import MONITORS
+from feint.series.split import Split
+from feint.series.tensors import written
+from feint.series.training import planned_updates
+from feint.study.checks import check, check_counts, keywords
+from feint.study.entries import Entry
+from feint.study.experiment import SECONDS, Experiment, Metric
+from feint.study.jobs import Artifact, Hashed, Job
+from feint.study.series.attacks import AttackSpec, build_attack
+from feint.study.sources import Source, load_artifact
+
+KIND = "feint.study.series.work."
+"""The start of each job's kind. Stored results are keyed by it, so it never changes."""
+FIRST_GUIDE_SALT = 10
+"""Added to the seed, beyond what an audit adds for its own monitors."""
+METRICS = {
+    "clean_accuracy": Metric("Clean accuracy", "The share of test series that the model gets right.", True),
+    "clean_f1": Metric("Clean F1", "The harmonic mean of precision and recall."),
+    "robust_accuracy": Metric("Robust accuracy", "The share that stay correct inside the budget.", True, "low"),
+    "success": Metric("Success", "The share of correct series that the attack gets misclassified.", True, "high"),
+    "relative_size": Metric(
+        "Relative size", "A change's length over the distance to the nearest other class.", best="low"
+    ),
+    "evasion": Metric(
+        "Evasion", "Success with a relative size up to 0.5 and no alarm from unseen monitors.", True, "high"
+    ),
+    "false_alarms": Metric("False alarms", "The share of clean series that set off those monitors.", True),
+    "efficiency": Metric("Efficiency", "1 − F1 of the model under attack.", best="high"),
+    "concealability": Metric("Concealability", "1 − F1 of a discriminator that looks for the attack.", best="high"),
+    "successfulness": Metric("Successfulness", "The harmonic mean of Efficiency and Concealability.", best="high"),
+    "seconds": SECONDS,
+}
+
+
+class Splits(NamedTuple):
+    train: Hashed
+    test: Hashed
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesExperiment(Experiment[Splits]):
+    protocol: Literal["held-out", "paper"] = "held-out"
+    eps: float | Sequence[float] | None = None
+    norm: Norm = "linf"
+    judges: Sequence[str] = JUDGES
+    batch_size: int | None = None
+    metrics: Sequence[str] = ("success", "robust_accuracy", "relative_size", "evasion", "successfulness")
+
+    METRICS, METHODS, AVERAGED = METRICS, METHODS, True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.judges, "judges is empty. Name at least one.")
+        for name in self.judges:
+            choose("judge", name, MONITORS)
+
+    def load_data(self, entry: Entry, seed: int) -> Splits:
+        check(entry.settings, {**Options.__annotations__, "test": str, "classes": list[str | int]})
+        path = self.root / Path(entry.value).expanduser()
+        if archive.is_name(entry.value) and not path.exists():
+            path = archive.fetch(entry.value)
+        require(path.exists(), f"{path}: no such file or folder. Say where the data lies with --data DIR.")
+        test = {"test": self.root / Path(entry.settings["test"]).expanduser()} if "test" in entry.settings else {}
+        classes = {"classes": tuple(entry.settings["classes"])} if "classes" in entry.settings else {}
+        data = self.memo(series.load, path, seed=seed, **entry.settings | test | classes)
+        return Splits(_hash(data.train), _hash(_sample(data.test, self.limit or EFFORTS[self.effort].tested, seed)))
+
+    def plan_training(self, entry: Entry, data: Splits, seed: int) -> tuple[Job, Splits]:
+        train, sizes = data.train.value, keywords(choose("model", entry.value, MODELS), "channels", "length", "classes")
+        updates = planned_updates(train, self.effort)
+        settings = self.training_settings(entry.settings, sizes | {"updates": int}, updates, seed)
+        check_counts(entry.settings, *entry.settings)
+        with torch.device("meta"):  # checks the sizes and allocates nothing
+            shape = {"channels": train.x.shape[1], "length": train.x.shape[2], "classes": train.classes}
+            build_model(entry.value, **shape, **entry.without("updates"))
+        return Job(KIND + "train", "", _train, {"train": data.train, "model": entry.value, "settings": settings}), data
+
+    def load_model(self, entry: Entry, data: Splits) -> tuple[Any, Hashed, Splits]:
+        check(entry.settings, {})
+        (source, model), known = Source.pin(entry.value, self.folder, open_model), _sample(data.train.value, 64, 0)
+        with seeded(0):
+            classifier, device = placed(model, {}, known, None)
+            outputs = logits_of(classifier, torch.cat([known.x, known.x.lerp(known.x.flip(0), 0.4)]), device)
+        return model, Hashed(source, source.digest(outputs, model)), data
+
+    def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
+        types = keywords(series.adversarial_training, "model", "data", "method")
+        updates = LONGER * planned_updates(data.train.value, self.effort)
+        settings: dict[str, Any] = {"method": entry.value, "eps": self.eps, "norm": self.norm}
+        settings |= self.training_settings(entry.settings, types, updates, seed)
+        Limits(eps=settings["eps"], norm=settings["norm"]).budget(data.train.value.x)
+        return Job(KIND + "harden", "", _harden, {"train": data.train, "settings": settings})
+
+    def plan_attack(self, entry: Entry, data: Splits, seed: int) -> list[Job]:
+        Limits(eps=self.eps, norm=self.norm).budget(data.train.value.x)
+        spec, guides = AttackSpec.parse(entry, self, data.train.value)
+        shared, family = {"train": data.train, "effort": self.effort, "seed": seed}, {"family": spec.discriminator}
+        label = f"the {spec.discriminator} discriminator for"
+        needs = {
+            "judges": Job(KIND + "judges", "the judges for", _fit_judges, shared | {"names": list(self.judges)}),
+            "discriminator": Job(KIND + "discriminator", label, _fit_discriminator, shared | family),
+        }
+        for place, name in enumerate(guides):
+            own = {"name": name, "twin": guides[:place].count(name), "family": ""} | (family if name in MODELS else {})
+            guide = Job(KIND + "guide", f"the {name} guide for", _fit_guide, shared | own)
+            needs[f"guide_{place}"] = needs.get(name, guide)
+        budget = {key: spec.settings.get(key, getattr(self, key)) for key in ("eps", "norm")}
+        arguments = {"row": Hashed(spec, spec.digest(self.effort, budget["norm"])), "test": data.test, "budget": budget}
+        return [Job(KIND + "attack", f"{entry.name} against", _attack, shared | arguments | needs)]
+
+    def caveats(self, rows: Sequence[Mapping[str, Any]]) -> list[str]:
+        notes = {
+            "Under the paper's protocol, where results.csv says chosen_on_test, an attack's settings and step were "
+            "chosen on the test series that score them, and its guide is its judge. That flatters Efficiency, "
+            "Concealability and Successfulness. The other figures are those of the chosen settings' whole run, and "
+            "evasion is scored by judges that took no part.": any(row["chosen_on_test"] for row in rows),
+            "Some models gave gradient attacks no usable gradient: see without_gradient in results.csv. A low success "
+            "there isn't robustness. Add boundary or simba, which need none.": any(r["without_gradient"] for r in rows),
+            "Some discriminators never passed 90% accuracy on held-out series, so hiding from them says little: see "
+            "discriminator_passed in results.csv.": not all(row["discriminator_passed"] for row in rows),
+        }
+        return [*super().caveats(rows), *(note for note, holds in notes.items() if holds)]
+
+
+def _train(train: Split, model: str, settings: Mapping[str, Any], device: torch.device) -> Artifact:
+    return Artifact({}, serialise(series.train(model, train, device=device, **settings)))
+
+
+def _harden(train: Split, model: Artifact | Source, settings: Mapping[str, Any], device: torch.device) -> Artifact:
+    hardened = series.adversarial_training(_open(model), train, device=device, **settings)
+    return Artifact({"hardening_seconds": hardened.seconds}, serialise(hardened.model))
+
+
+def _fit_judges(names: Sequence[str], **shared: Any) -> Artifact:
+    return Artifact({}, serialise(Monitoring(_open_case(**shared), (), names).judges))
+
+
+def _fit_discriminator(family: str, **shared: Any) -> Artifact:
+    fitted = Monitoring(_open_case(**shared), (), ()).curriculum(family)
+    figures = {"passed": fitted.passed, "rounds": fitted.rounds, "accuracy": fitted.accuracy}
+    return Artifact(figures, serialise(fitted.discriminator))
+
+
+def _fit_guide(name: str, twin: int, family: str, **shared: Any) -> Artifact:
+    """A model's name means a discriminator of that architecture. `twin` counts earlier guides of the same name."""
+    monitoring, salt = Monitoring(_open_case(**shared), (), ()), FIRST_GUIDE_SALT + twin
+    if name in MODELS:
+        return Artifact({}, serialise(monitoring.curriculum(family, salt, model=name).discriminator))
+    return Artifact({}, serialise(monitoring.guide(name, salt) if twin else monitoring.guide(name)))
+
+
+def _attack(
+    row: AttackSpec, test: Split, budget: Mapping[str, Any], judges: Artifact, discriminator: Artifact, **shared: Any
+) -> Artifact:
+    guides = [shared.pop(name) for name in list(shared) if name.startswith("guide_")]
+    case = _open_case(**shared)
+    eps = default_eps(case.yardstick, budget["norm"]) if budget["eps"] is None else budget["eps"]
+    limits = Limits(eps=written(eps), norm=budget["norm"])
+    case = replace(case, whole_test=test, rows=torch.arange(len(test)), limits=limits)
+    judge, critic = load_artifact(judges), load_artifact(discriminator)
+    monitors = [critic if guide == discriminator else load_artifact(guide) for guide in guides]
+    attack, selection = build_attack(row, case, _FittedMonitoring(case, monitors, (), critic=critic))
+    trial = trials.run(row.family, attack, case, judge)
+    result, classes = trial.result, len(test.classes)
+    scores = paper_scores(test.y, result.predicted, classes, critic.alarm(test.x), critic.alarm(result.adversarial))
+    figures = {
+        "series": len(test),
+        "clean_accuracy": share(case.correct),
+        "clean_f1": f1(test.y, case.classifier.predict(case.logits), classes),
+        "norm": case.limits.norm,
+        "eps": case.limits.eps,
+        "robust_accuracy": share(trials.smallest([trial], case) > trials.INSIDE),
+        "success": share(result.fooled[case.correct]),
+        "relative_size": median(trial.relative[result.fooled & case.correct]),
+        "evasion": share(trial.evades[case.correct]),
+        "false_alarms": share(judge.alarm(test.x)),
+        **asdict(selection.scores if selection else scores),
+        "discriminator_passed": discriminator.figures["passed"],
+        "without_gradient": share(case.blind) if attack.gradients else None,
+        "chosen_on_test": selection is not None,
+        "step": selection and selection.step,
+        "settings": settings_of(attack),
+    }
+    return Artifact(figures | getattr(shared["model"], "figures", {}))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _FittedMonitoring(Monitoring):
+    """Gives attacks the monitors that other jobs have fitted. `own_guides` are the only guides."""
+
+    critic: Monitor
+
+    @property
+    def guides(self) -> list[Monitor]:
+        return list(self.own_guides)
+
+    @property
+    def added_guides(self) -> list[Monitor]:
+        return [guide for guide in self.own_guides if guide is not self.critic]
+
+    def discriminator(self, family: str) -> Monitor:
+        return self.critic
+
+
+def _open_case(train: Split, model: Artifact | Source, effort: str, seed: int, device: torch.device) -> Case:
+    """The case holds no test series, so that no monitor can be fitted on one."""
+    level, yardstick = EFFORTS[effort], Yardstick(train)
+    known = _sample(train, min(level.fitted, max(32, MOST_VALUES // train.x[0].numel())), seed)
+    classifier, place = placed(_open(model), {}, known, device)
+    limits = Limits(eps=yardstick.std[:, 0])
+    return Case(classifier, yardstick, known, known, torch.arange(len(known)), limits, None, level, seed, place)
+
+
+def _open(model: Artifact | Source) -> Any:
+    return load_artifact(model) if isinstance(model, Artifact) else model.open(open_model)
+
+
+def _sample(split: Split, count: int | None, seed: int) -> Split:
+    return split[split.sample(count, torch.Generator().manual_seed(seed))]
+
+
+def _hash(split: Split) -> Hashed:
+    return Hashed(split, {"classes": split.classes, "sha256": digest({"x": split.x, "y": split.y, "g": split.groups})})
