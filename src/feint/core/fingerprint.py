@@ -28,7 +28,7 @@ def fingerprint(*things: object) -> str:
     What a model reads from outside as it runs, such as a file, can't be seen.
     """
     running = hashlib.sha256()
-    for value in _walk(things):
+    for value in walk(things):
         text = digest({"": value}) if isinstance(value, Tensor) else repr(value)
         running.update(f"{len(text)} {text}".encode())
     return running.hexdigest()
@@ -36,13 +36,13 @@ def fingerprint(*things: object) -> str:
 
 def fingerprint_parameters(model: object) -> str | None:
     """A hash of the parameters' values alone, so it survives wrapping, scripting and compiling. None without any."""
-    reached = (value for value in _walk(model) if isinstance(value, nn.Parameter))
+    reached = (value for value in walk(model) if isinstance(value, nn.Parameter))
     weights = model.parameters() if isinstance(model, nn.Module) else reached
     hashes = {digest({"": weight.float()}) for weight in weights if weight.is_floating_point()}
     return fingerprint(sorted(hashes)) if hashes else None
 
 
-def _walk(root: object) -> Iterator[object]:
+def walk(root: object) -> Iterator[object]:
     """The scalars and tensors that can be reached from `root`, in a fixed order."""
     stack: list[object] = [root]
     seen: dict[int, tuple[int, object]] = {}  # holds each object, so that no other takes its id
@@ -86,6 +86,8 @@ def _parts(value: Any) -> list[object]:
         return _class_parts(value)
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
+    if isinstance(value, Path):
+        return [str(value)]
     if isinstance(value, property):
         return [value.fget]
     return _object_parts(value)

@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from feint.core.engine import seeded
 from feint.core.errors import FeintError, require
+from feint.core.fingerprint import fingerprint, walk
 from feint.core.importing import call_named, names_function
 from feint.core.state import digest
 from feint.loading import load
 from feint.study.checks import call_with, keywords
-from feint.study.fingerprints import find_code, find_files, hash_files, hash_state
 from feint.study.jobs import Artifact
+from feint.study.user_files import find_code, find_files, hash_files
 
 _IMPORTED: dict[Path, str] = {}
 """The hash of each file of the user's code when this process last ran it."""
@@ -48,7 +49,7 @@ class Source:
         source = cls(text if in_package else f"{file}{text.removeprefix(name)}", file, hash_files(code))
         before = hash_files(find_files(strings, file.parent))
         made = source.open(opener)
-        state, held = hash_state(made, file.parent)
+        state, held = _hash_state(made, file.parent), {value for value in walk(made) if isinstance(value, str)}
         after = hash_files(find_files(strings | held, file.parent))
         written = {path for path in find_files(strings, file.parent) if before.get(path) != after.get(path)}  # logs
         files = {path: sha256 for path, sha256 in after.items() if path not in written}
@@ -60,7 +61,7 @@ class Source:
         if not names_function(self.text):
             return {"sha256": self.code[self.file], "function": None, "weights": digest(model.state_dict())}
         function, contents = self.text.rpartition(":")[2], sorted((self.code | self.files).values())
-        shown = hash_state(outputs, self.file.parent)[0]
+        shown = _hash_state(outputs, self.file.parent)
         return {"function": function, "files": contents, "state": self.state, "outputs": shown}
 
     def open(self, opener: Callable[[str], Any]) -> Any:
@@ -74,7 +75,7 @@ class Source:
         with seeded(0):
             made = opener(self.text)
         # Both must differ to show a change: a log file grows, and a model fitted on the spot varies in its rounding.
-        require(hash_files(self.files) == self.files or hash_state(made, self.file.parent)[0] == self.state, changed)
+        require(hash_files(self.files) == self.files or _hash_state(made, self.file.parent) == self.state, changed)
         return made
 
     def make_attack(self, kind: type, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -96,6 +97,11 @@ def load_artifact(artifact: Artifact) -> Any:
         path = Path(folder, "artifact.safetensors")
         path.write_bytes(artifact.tensors)
         return load(path)
+
+
+def _hash_state(made: object, folder: Path) -> str:
+    """Paths count from `folder`, so that a study can be moved."""
+    return fingerprint(*(value.removeprefix(str(folder)) if isinstance(value, str) else value for value in walk(made)))
 
 
 def _find_module(module: str) -> str:

@@ -12,11 +12,11 @@ import torch
 from feint import video
 from feint.core import store
 from feint.core.errors import require
+from feint.core.fingerprint import fingerprint
 from feint.report import Figure, plain
 from feint.study.checks import check, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
-from feint.study.fingerprints import hash_state
 from feint.study.jobs import Artifact, Hashed, Job
 from feint.study.sources import Source, load_artifact
 from feint.study.video.attacks import AttackSpec, build_attack
@@ -109,7 +109,7 @@ class VideoExperiment(Experiment[Splits]):
         with staged(model, data.test.at(classes=classes)) as stage, torch.no_grad():
             data = data.at(size=stage.clips.shape, frames=stage.detector.frames, classes=stage.clips.classes)
             outputs = stage.detector(stage.on(data.train or data.test).batch([0])["x"])
-        digest = source.digest(outputs, model) if source else hash_state((model, outputs), self.folder)[0]
+        digest = source.digest(outputs, model) if source else fingerprint(model, outputs)
         return model, Hashed(source or entry.value, digest), data
 
     def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
