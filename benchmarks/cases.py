@@ -35,7 +35,7 @@ ATTACKS = {
     "Minimal": lambda known, model: series.Minimal(steps=3),
     "SGM": lambda known, model: series.SGM(eps=0.1, steps=10),
     "SimBA": lambda known, model: series.SimBA(queries=30),
-    "Transfer": lambda known, model: series.Transfer(stand_ins=[model]),
+    "Transfer": lambda known, model: series.Transfer(surrogates=[model]),
     "Boundary": lambda known, model: series.Boundary(reference=known, queries=60),
     "Natural": lambda known, model: series.Natural(reference=known, steps=3, guides=_guides(known)),
     "NaturalBlackbox": lambda known, model: series.NaturalBlackbox(reference=known, queries=60),

@@ -8,7 +8,7 @@ import torch
 from common import arguments, pairs, row
 
 from feint import series
-from feint.series.metrics import SMALL, Yardstick
+from feint.series.metrics import SMALL, TrainStats
 
 STEALTHY = ["natural", "natural-blackbox"]
 
@@ -22,25 +22,25 @@ def paper_protocol(model, known, test, std):
     return series.select(grid, model, test, guide, steps=True).scores.successfulness
 
 
-def outside(model, known, test, yardstick, arrays):
+def outside(model, known, test, stats, arrays):
     """False alarms, then each stealthy attack's evasion."""
-    grid = [series.IFGSM(step_size=size * yardstick.std, steps=10) for size in (0.03, 0.01, 0.003)]
+    grid = [series.IFGSM(step_size=size * stats.std, steps=10) for size in (0.03, 0.01, 0.003)]
     tampered = torch.stack([result.adversarial for result in series.Attack.grid(grid, model, known.x, known.y)])
-    alarm = outsiders.alarm(known.x / yardstick.std, tampered / yardstick.std)
-    correct, gap = model(test.x).argmax(1) == test.y, yardstick.gap(test.x, test.y)
-    yield float(alarm(test.x / yardstick.std).float().mean())
+    alarm = outsiders.alarm(known.x / stats.std, tampered / stats.std)
+    correct, gap = model(test.x).argmax(1) == test.y, stats.gap(test.x, test.y)
+    yield float(alarm(test.x / stats.std).float().mean())
     for x in (torch.from_numpy(arrays[name]) for name in STEALTHY):
-        won = (model(x).argmax(1) != test.y) & (yardstick.relative_size(test.x, x, gap) <= SMALL)
-        yield float((won & ~alarm(x / yardstick.std))[correct].float().mean())
+        won = (model(x).argmax(1) != test.y) & (stats.relative_size(test.x, x, gap) <= SMALL)
+        yield float((won & ~alarm(x / stats.std))[correct].float().mean())
 
 
 def figures(model, data):
     report = series.audit(model, data, attacks=["pgd", "minimal", "ifgsm", *STEALTHY], limit=100, quiet=True)
     attacks, monitors, test = report.attacks, report.monitors, data.test[torch.tensor(report.test_rows)]
-    yardstick, known = Yardstick(data.train), data.train[data.train.sample(200, torch.Generator().manual_seed(0))]
+    stats, known = TrainStats(data.train), data.train[data.train.sample(200, torch.Generator().manual_seed(0))]
     arrays = np.load(io.BytesIO(report.attachments["adversarial.npz"]()))
     return {
-        "S, harmonic": paper_protocol(model, known, test, yardstick.std),
+        "S, harmonic": paper_protocol(model, known, test, stats.std),
         "S, natural": attacks["natural"]["successfulness"],
         "Relative size": attacks["natural"]["relative_size"],
         "False alarms": monitors["false_alarms"],
@@ -50,7 +50,7 @@ def figures(model, data):
         **dict(
             zip(
                 ["Outside: false alarms", *(f"Outside: {name}" for name in STEALTHY)],
-                outside(model, known, test, yardstick, arrays),
+                outside(model, known, test, stats, arrays),
                 strict=True,
             )
         ),

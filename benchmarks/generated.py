@@ -14,7 +14,7 @@ KITTI_LINES = [f"Car 0 0 0 {100 * n} 150 {100 * n + 80} 220 1 1 1 0 0 9 0" for n
 
 
 def waves(count, channels=1, length=150, classes=2):
-    """Noisy sines, with a frequency for each class."""
+    """NoiseAttack sines, with a frequency for each class."""
     generator, y = torch.Generator().manual_seed(0), torch.arange(count) % classes
     phase = 6.28 * torch.rand(count, channels, 1, generator=generator)
     x = (torch.linspace(0, 6.28, length) * (y[:, None, None] + 1) + phase).sin()

@@ -11,8 +11,7 @@ import feint
 from feint import series, video
 from feint.core.engine import seeded
 from feint.core.training import fit
-from feint.series.auditing.case import default_eps
-from feint.series.metrics import Yardstick
+from feint.series.metrics import TrainStats, default_eps
 from feint.series.models import MODELS
 from feint.series.monitors.neural import Discriminator
 from feint.series.training import balanced, cross_entropy
@@ -41,7 +40,7 @@ class Stock:
         return _data(self.ucr / FREEZER if name == "freezer" else "GunPoint")
 
     def eps(self, name):
-        return float(default_eps(Yardstick(self.data(name).train), "linf"))
+        return float(default_eps(TrainStats(self.data(name).train), "linf"))
 
     def clips(self, preset):
         """One from each synthetic street."""

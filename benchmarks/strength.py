@@ -5,8 +5,7 @@ import torch
 from common import arguments, pairs, row
 
 from feint import series
-from feint.series.auditing.case import default_eps
-from feint.series.metrics import Yardstick
+from feint.series.metrics import TrainStats, default_eps
 
 BOUNDS = (-1e4, 1e4)
 PEERS = {
@@ -42,7 +41,7 @@ def main():
     for name, data, model in pairs(arguments(__doc__, ["patchtst", "rescnn", "s4", "rnn-attention"])):
         test = data.test[data.test.sample(40, torch.Generator().manual_seed(0))]
         test = test[model(test.x).argmax(1) == test.y]
-        peer, eps = foolbox.PyTorchModel(model, BOUNDS), float(default_eps(Yardstick(data.train), "linf"))
+        peer, eps = foolbox.PyTorchModel(model, BOUNDS), float(default_eps(TrainStats(data.train), "linf"))
         torch.manual_seed(0)
         ours = int((~series.PGD(eps=eps, steps=50)(model, test.x, test.y).fooled).sum())
         attacks = [foolbox.attacks.LinfPGD(steps=50, rel_stepsize=size) for size in (0.05, 0.25)]

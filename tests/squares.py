@@ -73,3 +73,13 @@ class Learner(nn.Module):
         x1, y1, x2, y2 = targets["boxes"][:, None].unbind(3)
         inside = ((x1 < centres[0]) & (centres[0] < x2) & (y1 < centres[1]) & (centres[1] < y2)).any(2)
         return (outputs[1][..., 0].exp() - inside.float()).square().sum(1)
+
+
+def wrapped(function):
+    """`Brightness`, called through `function(forward, clips)`."""
+
+    class Wrapped(Brightness):
+        def forward(self, clips):
+            return function(super().forward, clips)
+
+    return Wrapped()

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,11 +13,12 @@ from test_docs import commands
 
 import feint
 from feint import FeintError, series, video
+from feint.audit.advice import Invocation, rerun
 from feint.core import training
 from feint.core.provenance import make_origin
 from feint.core.store import serialise
 from feint.report import Report
-from feint.report.advice import Invocation, rerun
+from feint.series.auditing.effort import EFFORTS
 
 DATA = toys.data()
 STUDY = 'kind = "series"\ndata = ["waves.npz"]\nmodels = ["mine.py:load"]\nattacks = ["pgd"]\nlimit = 2\n'
@@ -163,7 +164,7 @@ def test_advice_to_train_otherwise_names_another_folder():
 
 @pytest.mark.slow
 def test_hardening_repeats_and_its_monitor_serves_its_own_model_alone(run, monkeypatch):
-    monkeypatch.setattr("feint.series.hardening.audit", partial(series.audit, attacks="pgd", judges=["outlier"]))
+    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], attacks=("pgd",)))
     monkeypatch.setattr("feint.series.hardening.guard.JUDGES", ["outlier"])
     harden = "series harden waves.npz --model mine.py:load --updates 2 --effort quick --limit 2 --out H"
     assert [run(line)[0] for line in (harden, harden, f"{harden} --eps 0.01")] == [0, 0, 2]

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn.functional import cosine_similarity
 
 from feint import FeintError
-from feint.core.engine import Kernels, Replay, frozen, pick_device, tune
+from feint.core.engine import Kernels, Replay, Tuner, frozen, pick_device
 from feint.core.engine.folding import find_folds
 from feint.series.models import MODELS, build_model
 
@@ -34,7 +34,7 @@ def test_the_tuned_path_agrees_with_the_plain_one(name, half):
     with frozen(model):
         kernels = Kernels(half, find_folds(model, X))
         output, fast_slope = run(lambda x: kernels.run(model, x))
-        assert type(tune(model, X, half=half).kernels) is Kernels
+        assert type(Tuner(model, X).path(tuned=True, half=half).kernels) is Kernels
     torch.testing.assert_close(output, expected, rtol=0, atol=0.05 if half else 1e-4)
     assert cosine_similarity(slope, fast_slope).min() > (0.98 if half else 0.9999)
 
@@ -68,7 +68,7 @@ def test_an_awkward_model_still_gets_the_right_result(forward):
     torch.manual_seed(0)
     model = with_statistics(toys.Wrapped(nn.Sequential(nn.Conv1d(2, 4, 3, padding="same"), nn.BatchNorm1d(4)), forward))
     with frozen(model):
-        torch.testing.assert_close(run(tune(model, X)), run(model))
+        torch.testing.assert_close(run(Tuner(model, X).fastest), run(model))
 
 
 def test_an_unknown_device_is_named():

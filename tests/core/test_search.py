@@ -3,7 +3,7 @@ import torch
 from feint.core.budget import Budget
 from feint.core.directions import total
 from feint.core.search import search
-from feint.core.spaces import Plain
+from feint.core.spaces import Additive
 from feint.core.step import Outcome, Step
 from feint.core.updates import Steepest
 
@@ -11,7 +11,7 @@ from feint.core.updates import Steepest
 def climb(objective, count, steps, **settings):
     ones = torch.ones(count, 1)
     state = {"x": 0 * ones, "z": 0 * ones, "unit": ones, "rate": ones, "goal": torch.arange(count)}
-    return search(Step(Plain(Budget()), objective, total, Steepest("linf")), state, steps, **settings)
+    return search(Step(Additive(Budget()), objective, total, Steepest("linf")), state, steps, **settings)
 
 
 def test_it_keeps_each_samples_best_iterate_and_can_trace_them_all():

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import feint
 from feint import FeintError, series
-from feint.cli.check import check as command
+from feint.cli.series import check as command
 from feint.series.checking import check
 from feint.series.models import build_model
 

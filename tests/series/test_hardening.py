@@ -11,8 +11,8 @@ from torch import nn
 
 import feint
 from feint import FeintError, series
+from feint.audit.comparison import Comparison, Measure
 from feint.core import training
-from feint.report.comparison import Comparison, Measure
 from feint.series.hardening.methods import METHODS
 
 EPS = 0.1

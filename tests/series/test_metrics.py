@@ -40,7 +40,7 @@ def test_the_class_gap_is_the_standardised_distance_to_another_class():
     std = data.train.x.std((0, 2), correction=0)[:, None]
     between = torch.cdist((data.test.x / std).flatten(1).double(), (data.train.x / std).flatten(1).double()).float()
     expected = between.masked_fill(data.test.y[:, None] == data.train.y, torch.inf).amin(1)
-    torch.testing.assert_close(metrics.Yardstick(data.train).gap(data.test.x, data.test.y), expected)
+    torch.testing.assert_close(metrics.TrainStats(data.train).gap(data.test.x, data.test.y), expected)
 
 
 def test_distances_skip_what_either_series_lacks():
@@ -50,6 +50,6 @@ def test_distances_skip_what_either_series_lacks():
 
 def test_no_change_is_small_where_the_gap_is_zero():
     data = toys.data()
-    yardstick, x = metrics.Yardstick(data.train), data.train.x[:2]
-    gap = yardstick.gap(x, 1 - data.train.y[:2])
-    assert yardstick.relative_size(x, x + torch.tensor([0, 0.01])[:, None, None], gap).tolist() == [0, torch.inf]
+    stats, x = metrics.TrainStats(data.train), data.train.x[:2]
+    gap = stats.gap(x, 1 - data.train.y[:2])
+    assert stats.relative_size(x, x + torch.tensor([0, 0.01])[:, None, None], gap).tolist() == [0, torch.inf]

@@ -1,24 +1,31 @@
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 import squares
 import torch
+from squares import wrapped
 
 from feint import FeintError, video
+from feint.audit.attack import list_attacks
+from feint.video.attacks.noise import NoiseAttack
 from feint.video.attacks.objectives import OBJECTIVES
+from feint.video.attacks.patch import PatchAttack
 from feint.video.batches import read, stacked
 from feint.video.training import untrained
 
-ATTACKS = {
-    "noise": video.Noise(steps=12, rate=0.3),
-    "instance-noise": video.InstanceNoise(steps=8),
-    "query-noise": video.QueryNoise(steps=8),
-    "patch": video.Patch(steps=8, side=9, position=(0.5, 0.5)),
-    "instance-patch": video.InstancePatch(steps=8, side=9, position=(0.5, 0.5)),
-    "moving-patch": video.Patch(steps=8, side=9, position=None),
-}
-NOISES, STILL_PATCHES = list(ATTACKS)[:3], list(ATTACKS)[3:5]
+SHORTER = {"steps": 8, "side": 9, "position": (0.5, 0.5)}
+
+
+def build(entry):
+    settings = {field.name: SHORTER[field.name] for field in fields(entry.kind) if field.name in SHORTER}
+    return entry.kind(**settings | entry.fixed | ({"steps": 12, "rate": 0.3} if entry.kind is video.Noise else {}))
+
+
+ATTACKS = {name: build(entry) for name, entry in list_attacks("video").items()}
+NOISES = [name for name, attack in ATTACKS.items() if isinstance(attack, NoiseAttack)]
+STILL_PATCHES = [name for name, attack in ATTACKS.items() if isinstance(attack, PatchAttack) and attack.position]
+PER_INSTANCE = [name for name, attack in ATTACKS.items() if isinstance(attack, video.PerInstance)]
 every_attack = pytest.mark.parametrize("attack", ATTACKS.values(), ids=ATTACKS)
 cuda = pytest.param(
     "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -95,10 +102,10 @@ def test_queries_need_no_gradients(unseen):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_each_objective_is_climbed(objective, streets, novice):
     model, clips = novice, streets.subset([3])
-    with video.InstanceNoise().staged(model, clips) as stage:
-        batch, attack = stage.batch([0]), video.InstanceNoise(objective=objective, steps=4, eps=0.1)
-        before = attack.outcome(stage.detector, torch.zeros_like(batch["x"]), batch).merit
-        assert attack.search(stage, batch).merit > before
+    with video.InstanceNoise().open_job(model, clips) as job:
+        batch, attack = job.batch([0]), video.InstanceNoise(objective=objective, steps=4, eps=0.1)
+        before = attack.outcome(job.detector, torch.zeros_like(batch["x"]), batch).merit
+        assert attack.search(job, batch).merit > before
 
 
 @every_attack
@@ -119,7 +126,7 @@ def test_a_seed_repeats_in_any_mode_with_dropout_off(attack, unseen):
         assert torch.equal(made(attack, model, unseen).values, first.values)
 
 
-@pytest.mark.parametrize("name", ["instance-noise", "instance-patch", "query-noise"])
+@pytest.mark.parametrize("name", PER_INSTANCE)
 def test_a_clip_does_not_depend_on_its_batch(name, unseen):
     model = squares.Learner()
     one, all_ = (replace(ATTACKS[name], batch_size=size)(model, unseen).values for size in (1, 4))
@@ -130,10 +137,12 @@ def test_a_clip_does_not_depend_on_its_batch(name, unseen):
 @pytest.mark.parametrize("preset", ["tiny", "small"])
 def test_the_tuned_path_agrees_with_plain_float32(preset, device, streets):
     model = video.train(streets, preset=preset, updates=12, quiet=True, device=device)
-    with video.Noise(device=device).staged(model, streets) as stage:
-        x = stage.batch([0, 1])["x"].requires_grad_()
-        fast, plain = (torch.autograd.grad(d.summary(x).sum(), x)[0].flatten() for d in (stage.fast, stage.detector))
-        assert stage.fast.kernels.folds.norms and torch.cosine_similarity(fast, plain, 0) > 0.95
+    with video.Noise(device=device).open_job(model, streets) as job:
+        x = job.batch([0, 1])["x"].requires_grad_()
+        fast, plain = (
+            torch.autograd.grad(d.summary(x).sum(), x)[0].flatten() for d in (job.searched(True), job.detector)
+        )
+        assert job.searched(True).kernels.folds.norms and torch.cosine_similarity(fast, plain, 0) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -164,3 +173,52 @@ def test_a_batch_that_runs_out_of_memory_is_halved(attack, unseen):
     cramped, single = made(attack, Cramped(), unseen), made(replace(attack, batch_size=1), Cramped(), unseen)
     assert cramped.values.shape == single.values.shape and video.evaluate(Cramped(), unseen).map == 1
     assert isinstance(attack, video.Universal) or torch.equal(cramped.values, single.values)
+
+
+@every_attack
+@pytest.mark.parametrize(
+    ("hide", "cause"),
+    [
+        (torch.Tensor.detach, "gradient"),
+        (lambda x: (x * 255).round() / 255, "gradient"),
+        (lambda x: x + (x - x).sqrt(), "gradient"),
+        (lambda x: x.exp().log_(), "gradient.*modified by an inplace operation"),
+    ],
+    ids=["missing", "zero", "NaN", "in place"],
+)
+def test_a_hidden_gradient_is_never_taken_for_robustness(attack, hide, cause, unseen):
+    model = wrapped(lambda forward, x: forward(hide(x)))
+    if attack.gradients:
+        with pytest.raises(FeintError, match=cause):
+            made(attack, model, unseen)
+    else:
+        assert made(attack, model, unseen).values.any()
+
+
+@every_attack
+def test_what_it_finds_counts_in_an_audit(attack, known, unseen):
+    model = squares.Brightness(middle=126.0)
+    report = video.audit(model, known, unseen, attacks={"own": attack}, effort="quick", quiet=True)
+    alone = attack if isinstance(attack, video.PerInstance) else attack.fit(model, known)
+    assert report.attacked_map <= report.attacks["own"]["map"] == video.evaluate(model, unseen, alone).map
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wrapped(lambda forward, x: forward(x.view(1, *x.shape[1:]))),
+        lambda: wrapped(lambda forward, x: forward(x[:1].expand_as(x))),
+        lambda: wrapped(lambda forward, x: torch.compile(forward, backend="aot_eager")(x)),
+    ],
+    ids=["fixed batch", "mixes up its batch", "compiled"],
+)
+def test_ordinary_detectors_get_the_closed_form(make, unseen):
+    weak, strong = (video.InstanceNoise(eps=n / 255, objective="outrank", steps=25) for n in (3, 7))
+    assert video.evaluate(make(), unseen, weak).map == 1 and video.evaluate(make(), unseen, strong).map < 0.2
+
+
+def test_a_detector_that_remembers_the_last_call_is_refused(unseen):
+    seen = []
+    with pytest.raises(FeintError, match="keeps a state"):
+        video.evaluate(wrapped(lambda forward, x: seen.append(1) or forward(x + len(seen) / 255)), unseen)

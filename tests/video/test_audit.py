@@ -6,23 +6,16 @@ import squares
 import torch
 from browser import check_page
 from PIL import Image
+from squares import wrapped
 
 from feint import FeintError, video
-from feint.video.auditing.probes import POSITIONS, moved_near
+from feint.video.auditing.probes import POSITIONS, move_near
 
 QUICK = {"effort": "quick", "quiet": True}
 
 
 def failed(report):
     return {check["check"] for check in report.diagnostics if not check["passed"]}
-
-
-def wrapped(function):
-    class Wrapped(squares.Brightness):
-        def forward(self, clips):
-            return function(super().forward, clips)
-
-    return Wrapped()
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +46,7 @@ def test_the_saved_noise_gives_the_reported_figure(audited, unseen):
 
 def test_a_patch_is_moved_by_whole_strides():
     patch = video.Pasted(torch.zeros(3, 35, 35), (0.5, 0.8))
-    corners = torch.tensor([moved_near(patch, position, 640, 192).corner(640, 192) for position in POSITIONS])
+    corners = torch.tensor([move_near(patch, position, 640, 192).corner(640, 192) for position in POSITIONS])
     assert not ((corners - torch.tensor(patch.corner(640, 192))) % 32).any() and len(corners.unique(dim=0)) == 33
 
 
@@ -146,9 +139,9 @@ def test_nothing_is_fitted_on_test_frames(known):
     seen, test = [], known.subset(range(5))
 
     class Spy(video.Noise):
-        def fit_on(self, stage):
-            seen.append(stage.clips)
-            return super().fit_on(stage)
+        def fit_on(self, job):
+            seen.append(job.clips)
+            return super().fit_on(job)
 
     report = video.audit(squares.Brightness(), known, test, attacks={"spy": Spy(steps=1)}, **QUICK)
     assert len(seen[0]) == len(known) - 5 and not seen[0].shared_with(test) and "leakage" in failed(report)
@@ -207,3 +200,43 @@ def test_nuscenes_trains_and_audits_with_two_classes(real_data):
     model = video.train(video.load(train), size=(256, 144), updates=20, quiet=True)
     report = video.audit(model, train, test, limit=4, **QUICK)
     assert list(report.classes) == ["car", "pedestrian"] and all(row["objects"] for row in report.classes.values())
+
+
+def test_a_backward_error_is_shown(known, unseen):
+    model = wrapped(lambda forward, x: forward(x.exp().log_()))
+    report = video.audit(model, known, unseen, attacks="instance-noise", **QUICK)
+    assert "modified by an inplace operation" in " ".join(report.details)
+
+
+@pytest.mark.parametrize("levels", [2, 12])
+def test_the_users_own_attack_sets_the_budget_that_is_recorded(levels, known, unseen):
+    attacks = [video.InstanceNoise(eps=levels / 255, steps=10), video.InstancePatch(side=11, steps=1)]
+    report = video.audit(squares.Brightness(), known, unseen, attacks=attacks, **QUICK)
+    assert report.budget["eps"] == levels / 255 and report.budget["patch_size"] == 11
+
+
+@pytest.mark.parametrize(
+    ("attack", "options"),
+    [
+        (video.InstanceNoise(eps=12 / 255), {"eps": 2 / 255}),
+        (video.InstanceNoise(), {"only_frames": [0]}),
+        (video.Patch(side=12), {"patch_size": 4}),
+    ],
+)
+def test_an_attack_beyond_the_audits_limits_is_refused(attack, options, known, unseen):
+    with pytest.raises(FeintError, match="wouldn't hold for this audit"):
+        video.audit(squares.Brightness(), known, unseen, attacks={"own": attack}, **options, **QUICK)
+
+
+def test_an_own_attack_with_a_mild_objective_does_not_cover_a_gate(known, unseen):
+    attacks = {"instance-noise": video.InstanceNoise(eps=7 / 255, objective="vanish", steps=5)}
+    report = video.audit(squares.Brightness(), known, unseen, attacks=attacks, eps=7 / 255, fail_under=0.9, **QUICK)
+    assert "coverage" in failed(report) and not report.gate["passed"]
+
+
+def test_what_a_check_finds_counts(known, unseen):
+    """The gradient points the wrong way, so only the check that queries the detector does any harm."""
+    model = wrapped(lambda forward, x: forward(2 * x.detach() - x))
+    report = video.audit(model, known, unseen, attacks="instance-noise", objective="outrank", eps=6 / 255, **QUICK)
+    assert report.attacked_map == report.classes["square"]["attacked_ap"]
+    assert report.attacked_map < min(row["map"] for row in report.attacks.values()) and "and checks" in report.verdict

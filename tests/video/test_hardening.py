@@ -8,8 +8,8 @@ from browser import check_page
 
 from feint import FeintError, video
 from feint.core import training
-from feint.video.hardening.methods import METHODS, Sparring
-from feint.video.training import Lessons, untrained
+from feint.video.hardening.methods import METHODS, AdversarialLoss
+from feint.video.training import TrainLoader, untrained
 
 cuda = pytest.param(
     "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -19,9 +19,9 @@ cuda = pytest.param(
 def test_frees_two_gradients_are_those_of_two_separate_passes(streets):
     model = untrained(streets, "tiny")
     detector, weights = video.Detector(model), list(model.parameters())
-    batch = next(Lessons(streets, detector, torch.device("cpu"), 0).batches(0))
+    batch = next(TrainLoader(streets, detector, torch.device("cpu"), 0).batches(0))
     batch |= {"time": torch.ones(1), "chance": torch.rand(8, 6)}
-    sparring = Sparring(METHODS["free"], detector, batch["x"], 5 / 255, 6)
+    sparring = AdversarialLoss(METHODS["free"], detector, batch["x"], 5 / 255, 6)
     z, passes = sparring.z.clone().requires_grad_(), []
 
     attack = torch.autograd.grad(sparring.harm(detector(sparring.changed(z, batch), resize=False), batch).sum(), z)[0]

@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 from feint import FeintError, video
+from feint.video.job import open_job
 from feint.video.models import hub as hub_module
-from feint.video.stage import staged
 
 
 def their_detections(hub, clip, threshold):
@@ -89,5 +89,5 @@ def test_detr_on_kitti(real_data):
     order = theirs["scores"][cars].argsort(descending=True)
     torch.testing.assert_close(clean.detections[0].scores, theirs["scores"][cars][order], atol=1e-4, rtol=0)
     torch.testing.assert_close(clean.detections[0].boxes, theirs["boxes"][cars][order], atol=0.1, rtol=0)
-    with staged(hub, clips) as stage:
-        assert clean.map > 0.5 and stage.fast.kernels.folds.norms
+    with open_job(hub, clips) as job:
+        assert clean.map > 0.5 and job.fast.kernels.folds.norms

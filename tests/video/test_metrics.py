@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mean_average_precision import MetricBuilder
 
 from feint.video import Detections, Scores
-from feint.video.boxes import generalised_iou, iou, suppress
+from feint.video.boxes import generalised_iou, iou, nms
 from feint.video.clips import Truth
 
 A, B, FAR = [0, 0, 19, 19], [40, 0, 59, 19], [100, 100, 119, 119]
@@ -101,7 +101,7 @@ def test_suppression_is_greedy(seed):
     for row in range(60):
         if not any(labels[row] == labels[other] and iou(boxes[row], boxes[other]) > 0.3 for other in kept):
             kept.append(row)
-    assert suppress(boxes, labels, 0.3).nonzero()[:, 0].tolist() == kept
+    assert nms(boxes, labels, 0.3).nonzero()[:, 0].tolist() == kept
 
 
 def test_overlaps():

@@ -10,14 +10,13 @@ import typer
 
 import feint
 from feint.cli import series, video
-from feint.cli.check import check
 from feint.cli.memory import keep_freed_memory
-from feint.cli.options import Device, Effort, Folder, Force, Quiet, Seed
+from feint.cli.options import Folder, with_flags
 from feint.cli.output import show
 from feint.cli.study import study
+from feint.options import RunOptions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-series.app.command()(check)
 app.add_typer(series.app, name="series")
 app.add_typer(video.app, name="video")
 app.command()(study)
@@ -37,21 +36,17 @@ def about(
 
 
 @app.command()
-def demo(
-    out: Folder = Path("feint-demo"),
-    force: Force = False,
-    seed: Seed = 0,
-    device: Device = None,
-    effort: Effort = "quick",
-    quiet: Quiet = False,
-) -> None:
+@with_flags(RunOptions)
+def demo(out: Folder = Path("feint-demo"), **options: Any) -> None:
     """Train and audit a classifier on the built-in GunPoint data, and a detector on made-up streets.
+
+    The effort is quick unless you choose another.
 
     Example: feint demo --out out
     """
-    from feint.report.advice import Invocation
+    from feint.audit.advice import Invocation
 
-    shared: dict[str, Any] = {"effort": effort, "seed": seed, "device": device, "quiet": quiet, "force": force}
+    shared: dict[str, Any] = {"effort": "quick", **options}
     called = Invocation(["GunPoint"], {"model": ["--model", str(out / "model.safetensors")]})
     show(feint.series.audit("rescnn", feint.series.load("GunPoint"), out=out, called=called, **shared), out)
     print()

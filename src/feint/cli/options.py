@@ -1,66 +1,73 @@
-"""Options that several commands share, and the text forms of their values."""
+"""Turning the groups of `feint.options` into flags."""
 
+import inspect
 from collections.abc import Callable
-from fractions import Fraction
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from feint.core.errors import FeintError
+from feint.options import Option, list_options
 
-T = TypeVar("T")
+NATIVE = (str, int, float, bool)
+"""What typer reads by itself."""
+
+Command = Callable[..., None]
 
 
 def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, **settings)
 
 
-Seed = Annotated[int, option("N", "Seeds everything that is random.", min=0, max=2**32)]
-Device = Annotated[str | None, option("NAME", "cpu, cuda or cuda:N. [default: the best at hand]")]
-Effort = Annotated[str, option("LEVEL", "quick, standard or thorough.")]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Folder = Annotated[Path, option("DIR", "The folder for the report.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Attacks = Annotated[str | None, option("A,B", "Replaces the effort's attacks.")]
 ModelFile = Annotated[Path, option("FILE", "Where to save the model.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace a different model or monitor in --out.")]
-Updates = Annotated[int | None, option("N", "How many batches to train on. [default: by effort and data]")]
-FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from new weights instead of the model's.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def single(name: str, text: str, parse: Callable[[str], T], example: str) -> T:
-    try:
-        return parse(text)
-    except (ValueError, ArithmeticError) as error:
-        raise FeintError(f"{name} can't be {text!r}. Write it like {example}.") from error
+def with_flags(*groups: type) -> Callable[[Command], Command]:
+    """Gives a command a flag for each option of the groups. Its `**options` get the values that were given, parsed."""
+    declared = {name: option for group in groups for name, option in list_options(group).items() if option}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def parse_and_run(**given: Any) -> None:
+            for name, option in declared.items():
+                if (value := given.pop(name)) is not None and value != []:
+                    given[name] = value if option.parse in NATIVE else option.read(name, value)
+            command(**given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        parameters = [*own, *(_make_parameter(name, option) for name, option in declared.items())]
+        parse_and_run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        parse_and_run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return parse_and_run
+
+    return decorate
 
 
-def parsed(name: str, text: str | None, parse: Callable[[str], T], example: str) -> list[T] | None:
-    """The values between the commas."""
-    if text is None:
-        return None
-    return single(name, text, lambda whole: [parse(part.strip()) for part in whole.split(",")], example)
+def listing_attacks(task: str) -> type[TyperCommand]:
+    """A command whose help ends with the task's attacks. They need torch, so they are listed only when asked for."""
+
+    class ListingAttacks(TyperCommand):
+        def format_epilog(self, ctx: Any, formatter: Any) -> None:
+            from feint.audit.attack import list_attacks
+
+            with formatter.section("Attacks"):
+                formatter.write_text(", ".join(list_attacks(task)))
+
+    return ListingAttacks
 
 
-def amount(text: str) -> float:
-    return float(Fraction(text)) if "/" in text else float(text)
-
-
-def amounts(name: str, text: str | None) -> list[float] | None:
-    return parsed(name, text, amount, "0.1 or 5/255, or 0.1,2.5 for several")
-
-
-def pair(parse: Callable[[str], T], separator: str = ":") -> Callable[[str], tuple[T, T]]:
-    def split(text: str) -> tuple[T, T]:
-        first, second = text.split(separator)
-        return parse(first), parse(second)
-
-    return split
-
-
-def bounds(text: str | None) -> tuple[list[float], list[float]] | None:
-    if text is not None and ":" not in text:
-        text = text.replace(",", ":")
-    pairs = parsed("--bounds", text, pair(amount), "0,1, or 0:1,-5:5 for each channel")
-    return None if pairs is None else ([low for low, _ in pairs], [high for _, high in pairs])
+def _make_parameter(name: str, option: Option) -> inspect.Parameter:
+    """Every flag is None unless it is given, so that the default is the library's own."""
+    flag, text = option.flag_for(name), option.help
+    if option.parse is bool and option.default is None:
+        flag += f"/--no-{flag.removeprefix('--')}"
+    if option.default and not option.repeated:
+        text += f" [default: {','.join(map(str, option.default)) if type(option.default) is tuple else option.default}]"
+    kind: Any = list[str] if option.repeated else option.parse if option.parse in NATIVE else str
+    limits: dict[str, Any] = {"min": 0, "max": 2**32} if name == "seed" else {}
+    annotation = Annotated[kind | None, typer.Option(flag, metavar=option.metavar or None, help=text, **limits)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
+    from feint.audit.advice import Invocation
     from feint.report import Report
-    from feint.report.advice import Invocation
 
 
 def show(report: "Report", out: Path) -> None:
@@ -22,13 +22,13 @@ def show_info(summary: Any, as_json: bool) -> None:
     print(json.dumps(asdict(summary), allow_nan=False) if as_json else plain(str(summary)))
 
 
-def gated(report: "Report") -> typer.Exit:
-    return typer.Exit(0 if report["gate"] is None or report["gate"]["passed"] else 1)
+def exit_by_gate(report: "Report") -> None:
+    raise typer.Exit(0 if report["gate"] is None or report["gate"]["passed"] else 1)
 
 
-def invocation(context: typer.Context) -> "Invocation":
+def read_invocation(context: typer.Context) -> "Invocation":
     """The command as the user gave it, so that a report can suggest the next one."""
-    from feint.report.advice import Invocation
+    from feint.audit.advice import Invocation
 
     arguments, options = [], {}
     for parameter in context.command.params:

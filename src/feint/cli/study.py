@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from feint.cli.options import Device, Folder, Quiet, option, parsed
+from feint.cli.options import Folder, option, with_flags
 from feint.cli.output import show
 from feint.core.errors import require
+from feint.options import DeviceOptions, several
 
 
+@with_flags(DeviceOptions)
 def study(
     file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="Lists data sets, models, attacks and seeds.")],
     out: Folder = Path("feint-study"),
@@ -23,9 +25,8 @@ def study(
     changes: Annotated[list[str] | None, option("KEY=VALUE", "Replaces a key of the file.", "--set")] = None,
     stop_after: Annotated[float | None, option("SECONDS", "Stop then, and report what is finished.")] = None,
     seed: Annotated[int | None, option("N", "Replaces the file's seeds.", min=0, max=2**32)] = None,
-    device: Device = None,
     effort: Annotated[str | None, option("LEVEL", "Replaces the file's: quick, standard or thorough.")] = None,
-    quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Run every attack in a file on every model, and compare them. A second run does only what is missing.
 
@@ -33,17 +34,16 @@ def study(
 
     Example: feint study studies/series-reduced.toml --only table1 --set limit=8 --out out
     """
-    places: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "threads": threads, "device": device}
+    places: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "threads": threads, **options}
     report = import_module("feint.study").run(
         file,
         out,
         data=data,
-        only=parsed("--only", only, str, "table1,table2") or (),
+        only=() if only is None else several(str)(only),
         settings=dict(map(_change, changes or ())),
         stop_after=stop_after,
         seed=seed,
         effort=effort,
-        quiet=quiet,
         **places,
     )
     show(report, out)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from feint.core.norms import TINY, Norm, each, size, steepest, unit
+from feint.core.norms import TINY, Norm, batch_view, norm, normalise, steepest
 
 Ask = Callable[[Tensor], Tensor]
 """Scores changes, above zero where they fool the model. It takes one for each sample, or several such, stacked."""
@@ -23,12 +23,12 @@ def to_boundary(ask: Ask, change: Tensor, *, stride: float, tries: int = TRIES) 
     factor = change.new_ones(len(change))
     short, past = torch.zeros_like(factor), torch.full_like(factor, torch.inf)
     for _ in range(tries):
-        won = ask(change * each(factor, change)) > 0
+        won = ask(change * batch_view(factor, change)) > 0
         short, past = torch.where(won, short, factor), torch.where(won, factor, past)
         bracketing = torch.where(short == 0, past / stride, short * stride)
         factor = torch.where((short > 0) & past.isfinite(), (short * past).sqrt(), bracketing)
         stride = min(stride**2, 3.0)
-    return change * each(past.nan_to_num(posinf=0), change), past.isfinite()
+    return change * batch_view(past.nan_to_num(posinf=0), change), past.isfinite()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,25 +56,25 @@ class Walk:
         rounds = min(max(round(queries**0.5 / 3), 1), queries // (TRIES + 4))
         normal, swing = torch.zeros_like(change), torch.full_like(self.guess, 0.6)
         for _ in range(rounds):
-            radius = torch.where(each(won, change), size(change, self.norm), self.guess)
+            radius = torch.where(batch_view(won, change), norm(change, self.norm), self.guess)
             normal = 0.7 * normal + self._normal(change, radius, queries // rounds - TRIES)
             ray = torch.lerp(change / radius, steepest(normal, self.norm), swing)
-            ray = ray * radius / size(ray, self.norm).clamp_min(TINY)
+            ray = ray * radius / norm(ray, self.norm).clamp_min(TINY)
             change, won, better = self._try(ray, change, won, stride=1.1)
-            swing = torch.where(each(better, swing), swing * 1.3, swing * 0.6).clamp(0.1, 0.8)
+            swing = torch.where(batch_view(better, swing), swing * 1.3, swing * 0.6).clamp(0.1, 0.8)
             yield change, won, queries // rounds
 
     def _try(self, ray: Tensor, change: Tensor, won: Tensor, stride: float) -> tuple[Tensor, Tensor, Tensor]:
         candidate, wins = to_boundary(self.ask, ray, stride=stride)
-        better = wins & (~won | (size(candidate, self.norm) < size(change, self.norm)).flatten())
-        return torch.where(each(better, change), candidate, change), won | wins, better
+        better = wins & (~won | (norm(candidate, self.norm) < norm(change, self.norm)).flatten())
+        return torch.where(batch_view(better, change), candidate, change), won | wins, better
 
     def _normal(self, change: Tensor, radius: Tensor, count: int) -> Tensor:
         weighted, total, answers = torch.zeros_like(change), torch.zeros_like(change), torch.zeros_like(radius)
         together = max(1, min(128 // len(change), (1 << 18) // change.numel()))
         for done in range(0, count, together):
             probes = self.draw(min(together, count - done))
-            probes = probes / size(probes.flatten(0, 1), self.norm).unflatten(0, probes.shape[:2]).clamp_min(TINY)
+            probes = probes / norm(probes.flatten(0, 1), self.norm).unflatten(0, probes.shape[:2]).clamp_min(TINY)
             answer = self.ask(change + (0.6 if self.norm == "linf" else 0.3) * radius * probes).reshape(
                 -1, *radius.shape
             )
@@ -85,4 +85,4 @@ class Walk:
             )
         normal = weighted - answers / count * total
         # Where all the answers were the same, only rounding is left.
-        return unit(normal) * (size(normal) > 1e-4 * size(weighted))
+        return normalise(normal) * (norm(normal) > 1e-4 * norm(weighted))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from feint.core.norms import Norm, limit, size
+from feint.core.norms import Norm, norm, project
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Budget:
     def spent(self, change: Tensor) -> Tensor:
         """The share of `eps` that each change uses."""
         assert self.eps is not None
-        return size(torch.where(change == 0, 0, change / self.eps), self.norm)
+        return norm(torch.where(change == 0, 0, change / self.eps), self.norm)
 
     def confine(self, change: Tensor, x: Tensor) -> Tensor:
         """`change` brought within every limit but the quantum. Differentiable."""
@@ -39,7 +39,7 @@ class Budget:
         change = torch.where(self.free(x), change, 0)
         if self.eps is None:
             return change
-        return limit(change, self.eps, "linf") if self.norm == "linf" else change / self.spent(change).clamp_min(1)
+        return project(change, self.eps, "linf") if self.norm == "linf" else change / self.spent(change).clamp_min(1)
 
     def snap(self, change: Tensor, x: Tensor) -> Tensor:
         """A confined `change` in whole quanta. Gradients pass as if nothing were rounded."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from feint.core.norms import TINY, dot, each, limit, reject, size, unit
+from feint.core.norms import TINY, batch_view, dot, norm, normalise, project, reject
 from feint.core.step import State, gradient
 from feint.core.updates import cosine
 
@@ -43,7 +43,7 @@ class Aggregation(Concealment):
 
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:
         leaves = [term.detach().double().requires_grad_() for term in terms]
-        weights = unit(torch.stack(torch.autograd.grad(self.value(leaves, state).sum(), leaves), 1))
+        weights = normalise(torch.stack(torch.autograd.grad(self.value(leaves, state).sum(), leaves), 1))
         return gradient(weights.float() * torch.stack(terms, 1), z)
 
 
@@ -79,10 +79,10 @@ class Hypercone(Concealment):
 
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:
         attack, disguise = (gradient(term, z) for term in terms)
-        u, across = unit(disguise), reject(unit(attack), disguise)
-        phi, delta = torch.atan2(size(across), dot(unit(attack), u)), each(state["delta"], z)
-        cone = size(attack) * (delta + phi).sin() * (delta.sin() * u + delta.cos() * unit(across))
-        return torch.where((size(across) > 1e-4) & (size(u) > 0), cone, attack)
+        u, across = normalise(disguise), reject(normalise(attack), disguise)
+        phi, delta = torch.atan2(norm(across), dot(normalise(attack), u)), batch_view(state["delta"], z)
+        cone = norm(attack) * (delta + phi).sin() * (delta.sin() * u + delta.cos() * normalise(across))
+        return torch.where((norm(across) > 1e-4) & (norm(u) > 0), cone, attack)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Orthogonal(Concealment):
 
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:
         attack, disguise = (gradient(term, z) for term in terms)
-        return torch.where(each(terms[0] > 0, z), reject(disguise, attack), reject(attack, disguise))
+        return torch.where(batch_view(terms[0] > 0, z), reject(disguise, attack), reject(attack, disguise))
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,13 @@ class Nearest:
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:
         slopes = [gradient(term, z) for term in terms]
         with torch.no_grad():
-            reach = each(state["reach"], z) * torch.where(each(state["merit"].isinf(), z), 1, cosine(state, 1, 0.1))
-            move = limit(-z * cosine(state, self.shrink, 0), reach)
-            normals = [unit(slope) for slope in slopes]
+            reach = batch_view(state["reach"], z) * torch.where(
+                batch_view(state["merit"].isinf(), z), 1, cosine(state, 1, 0.1)
+            )
+            move = project(-z * cosine(state, self.shrink, 0), reach)
+            normals = [normalise(slope) for slope in slopes]
             needs = [
-                (-each(term, z) / size(slope).clamp_min(TINY)).clamp(-4 * reach, reach)
+                (-batch_view(term, z) / norm(slope).clamp_min(TINY)).clamp(-4 * reach, reach)
                 for term, slope in zip(terms, slopes, strict=True)
             ]
             pushes = [torch.zeros_like(reach) for _ in terms]
@@ -124,4 +126,4 @@ class Nearest:
             for index in [*reversed(range(len(terms)))] * self.sweeps:
                 push = (pushes[index] + needs[index] - dot(normals[index], move)).clamp_min(0)
                 move, pushes[index] = move + (push - pushes[index]) * normals[index], push
-            return limit(move, reach)
+            return project(move, reach)

@@ -16,6 +16,11 @@ def require(condition: object, message: str) -> None:
         raise FeintError(message)
 
 
+def describe(error: BaseException) -> str:
+    """An exception's type and message, to quote in a sentence."""
+    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
+
+
 def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
     """The table's entry for `name`, or an error that suggests the nearest one."""
     if name in table:

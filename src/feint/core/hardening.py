@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from feint.core.checkpoint import Checkpoint
 from feint.core.copying import copy_model, reset_weights
-from feint.core.engine import device_of
+from feint.core.engine import device_of, uncompiled
 from feint.core.errors import FeintError, require
 from feint.core.state import pack_state
 from feint.core.step import State, Step
@@ -40,7 +40,7 @@ def check_trainable(model: Any) -> None:
 
 
 @contextmanager
-def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Iterator[nn.Module]:
+def trainable_copy(model: Any, device: torch.device, *, afresh: bool = False) -> Iterator[nn.Module]:
     """A copy of `model` to train on `device`, which ends up where the original is.
 
     Weights that the user froze stay so, unless all are. `afresh` draws new weights for the other layers.
@@ -62,14 +62,14 @@ def understudy(model: Any, device: torch.device, *, afresh: bool = False) -> Ite
     for module in copy.modules():
         if isinstance(module, nn.RNNBase):
             module.flatten_parameters()
-    with torch.compiler.set_stance("force_eager"):  # compiled graphs allow no second backward pass
+    with uncompiled():
         yield copy
     for weight in thawed:
         weight.requires_grad_(False)
     copy.to(device_of(model, torch.device("cpu")))
 
 
-def climbed(step: Step, state: State, steps: int) -> Tensor:
+def run_steps(step: Step, state: State, steps: int) -> Tensor:
     """The change after a few steps. Training wants the last iterate, so there is nothing to keep or to wait for."""
     for _ in range(steps):
         state = step(state)[0]

@@ -9,39 +9,39 @@ Norm = Literal["linf", "l2"]
 TINY = 1e-30
 
 
-def each(values: Tensor, like: Tensor) -> Tensor:
+def batch_view(values: Tensor, like: Tensor) -> Tensor:
     """One value a sample, shaped to broadcast against `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    return each((a * b).flatten(1).sum(1), a)
+    return batch_view((a * b).flatten(1).sum(1), a)
 
 
-def size(change: Tensor, norm: Norm = "l2") -> Tensor:
+def norm(change: Tensor, p: Norm = "l2") -> Tensor:
     flat = change.flatten(1)
-    return each(flat.abs().amax(1) if norm == "linf" else torch.linalg.vector_norm(flat, dim=1), change)
+    return batch_view(flat.abs().amax(1) if p == "linf" else torch.linalg.vector_norm(flat, dim=1), change)
 
 
-def unit(vector: Tensor) -> Tensor:
+def normalise(vector: Tensor) -> Tensor:
     """`vector` at L2 length 1, or zero. Dividing by the peak first keeps tiny gradients' squares from underflowing."""
-    vector = vector / size(vector, "linf").clamp_min(TINY)
-    return vector / size(vector).clamp_min(TINY)
+    vector = vector / norm(vector, "linf").clamp_min(TINY)
+    return vector / norm(vector).clamp_min(TINY)
 
 
-def steepest(gradient: Tensor, norm: Norm) -> Tensor:
-    """The direction of size 1 along which a function with this gradient climbs fastest."""
-    return gradient.sign() if norm == "linf" else unit(gradient)
+def steepest(gradient: Tensor, p: Norm) -> Tensor:
+    """The direction of norm 1 along which a function with this gradient climbs fastest."""
+    return gradient.sign() if p == "linf" else normalise(gradient)
 
 
-def limit(change: Tensor, radius: Tensor | float, norm: Norm = "l2") -> Tensor:
+def project(change: Tensor, radius: Tensor | float, p: Norm = "l2") -> Tensor:
     """The nearest point of the ball."""
-    if norm == "linf":
+    if p == "linf":
         return change.clamp(min=-radius).clamp(max=radius)
-    return change / (size(change) / radius).nan_to_num().clamp_min(1)
+    return change / (norm(change) / radius).nan_to_num().clamp_min(1)
 
 
 def reject(vector: Tensor, axis: Tensor) -> Tensor:
     """The part of `vector` that is orthogonal to `axis`."""
-    axis = unit(axis)
+    axis = normalise(axis)
     return vector - dot(vector, axis) * axis

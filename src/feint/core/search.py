@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from feint.core.engine import Replay, rows_to_keep
-from feint.core.norms import each
+from feint.core.norms import batch_view
 from feint.core.step import Outcome, State
 
 NOTE = "note "
@@ -25,7 +25,7 @@ class Stepper(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class SearchResult:
     """Each sample's best `change` and its `merit`, and `notes` about the search, a row for each sample."""
 
     change: Tensor
@@ -33,21 +33,21 @@ class Found:
     notes: State = field(default_factory=dict)
 
 
-def best_of(first: Found, second: Found) -> Found:
+def best_of(first: SearchResult, second: SearchResult) -> SearchResult:
     """For each sample, whichever has the higher merit."""
 
     def pick(a: Tensor, b: Tensor) -> Tensor:
-        return torch.where(each(second.merit > first.merit, a), b, a)
+        return torch.where(batch_view(second.merit > first.merit, a), b, a)
 
     notes = {name: pick(values, second.notes[name]) for name, values in first.notes.items()}
-    return Found(pick(first.change, second.change), pick(first.merit, second.merit), notes)
+    return SearchResult(pick(first.change, second.change), pick(first.merit, second.merit), notes)
 
 
 def select(state: State, rows: Tensor | slice) -> State:
     return {name: values[rows] for name, values in state.items()}
 
 
-def advancing(step: Stepper) -> Replay:
+def make_replay(step: Stepper) -> Replay:
     """The loop's body. Searches that take the same step can share it, and so share its CUDA graphs."""
     return Replay(partial(_advance, step))
 
@@ -60,19 +60,20 @@ def search(
     advance: Replay | None = None,
     trace: bool = False,
     tick: Callable[[float], None] = lambda share: None,
-) -> Found:
+) -> SearchResult:
     """Takes `steps` steps, and reports each one's share of the work to `tick`.
 
     Until an iterate is kept, a sample's change is the state's `change`, or else zeros like `x`.
-    The notes hold each sample's `merit`, the `steps` it needed, and `late_gain`, the merit won in the last quarter.
-    With `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
+    The notes hold each sample's `merit`, the `steps` it needed, `late_gain`, the merit won in the last quarter, and
+    whether it `met_nan`. With `trace` they also hold the objective's own notes, shaped (samples, steps + 1, ...).
     """
     x = state["x"]
     zero, change = x.new_zeros(len(x)), state["change"].clone() if "change" in state else torch.zeros_like(x)
     kept = {"change": change, "merit": zero - torch.inf, "earlier": zero - torch.inf, "steps": zero - 1}
+    kept["met_nan"] = zero.bool()
     state = {"time": zero, "done": zero.bool(), **state, **{name: values.clone() for name, values in kept.items()}}
     state["pace"] = zero + 1 / max(steps, 1)
-    rows, advance = torch.arange(len(x), device=x.device), advance or advancing(step)
+    rows, advance = torch.arange(len(x), device=x.device), advance or make_replay(step)
     history: list[State] = []
 
     def save() -> None:
@@ -94,7 +95,7 @@ def search(
     save()
     notes = {name: torch.stack([seen[name] for seen in history], 1) for name in history[0]} if trace else {}
     notes |= {"merit": kept["merit"], "steps": kept["steps"].long(), "late_gain": kept["merit"] - kept["earlier"]}
-    return Found(kept["change"], kept["merit"], notes)
+    return SearchResult(kept["change"], kept["merit"], notes | {"met_nan": kept["met_nan"]})
 
 
 def stream(
@@ -118,15 +119,16 @@ def _advance(step: Stepper, state: State) -> State:
 
 
 def _keep(state: State, change: Tensor, outcome: Outcome) -> State:
-    """A finished sample's result is frozen, so it doesn't matter when the loop gets round to dropping it."""
+    """Keeps the better iterate. A finished sample's result never changes, however late the loop drops it."""
     better = (outcome.merit > state["merit"]) & ~state["done"]
     merit = torch.where(better, outcome.merit.detach(), state["merit"])
     return {
         **state,
         **{NOTE + name: values.detach() for name, values in outcome.notes.items()},
-        "change": torch.where(each(better, change), change, state["change"]),
+        "change": torch.where(batch_view(better, change), change, state["change"]),
         "merit": merit,
         "steps": state["steps"] + ~state["done"],
+        "met_nan": state["met_nan"] | (outcome.terms[0].isnan() & ~state["done"]),
         "earlier": torch.where(state["time"] <= 0.75, merit, state["earlier"]),
         "done": state["done"] if outcome.done is None else state["done"] | outcome.done,
     }

@@ -23,8 +23,8 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Plain:
-    """change = unit * z, within the budget. The state gives each sample's `unit`, and its `eps` if it has one."""
+class Additive:
+    """change = unit * z, within the budget. The state gives each sample's `unit`, and may give its `eps` and range."""
 
     budget: Budget
 
@@ -36,4 +36,5 @@ class Plain:
         return self.budget_of(state).confine(z * state["unit"], state["x"]) / state["unit"]
 
     def budget_of(self, state: State) -> Budget:
-        return replace(self.budget, eps=state.get("eps"))
+        bounds = (state["low"], state["high"]) if "low" in state else self.budget.bounds
+        return replace(self.budget, eps=state.get("eps"), bounds=bounds)

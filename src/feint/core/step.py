@@ -7,9 +7,17 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from feint.core.norms import batch_view
+
 State = dict[str, Tensor]
-"""All that a search knows, a row for each sample: the input `x`, the parameters `z`, `time` from 0 to 1, settings,
-and whatever the parts of its step remember. Rows can be dropped, or stacked into a grid, without the parts knowing."""
+"""All that a search knows, with a row for each sample, so that rows can be dropped or stacked into a grid.
+
+- From the caller: the input `x`, the parameters `z`, what the objective needs (`y`, or `boxes` and `labels`), and the
+  settings `eps`, `low` and `high` (the budget), `unit` (the change that a `z` of 1 makes) and `rate` (the step size).
+- From the loop: `time` from 0 to 1 and its `pace`, the best `change` so far and its `merit`, the merit `earlier` at
+  three quarters of the time, the `steps` taken, and whether the sample is `done` or has `met_nan`.
+- An attack, a direction or an update may add keys of its own, such as `velocity`, which nothing else reads.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,5 +79,8 @@ class Step:
             change, outcome = self.look(state)
             direction = self.direction(outcome.terms, z, state)
         with torch.no_grad():
-            state["z"] = self.space.project(self.update(z.detach(), direction, outcome, state), state)
+            moved = self.update(z.detach(), direction, outcome, state)
+            if len(outcome.merit) == len(z):  # NaN gives no gradient to leave it by, so step back towards the input
+                moved = torch.where(batch_view(outcome.terms[0].isnan(), z), z / 2, moved)
+            state["z"] = self.space.project(moved, state)
         return state, change.detach(), outcome

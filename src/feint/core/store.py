@@ -36,7 +36,7 @@ def serialise(model: nn.Module, origin: Origin | None = None) -> bytes:
     return safetensors.torch.save(tensors, {"feint": json.dumps(header)})
 
 
-def opened(source: Any, builders: Builders) -> Any:
+def load_model(source: Any, builders: Builders) -> Any:
     """Loads a saved file, or calls a `file.py:function`. Any other object is returned as it is."""
     if not isinstance(source, str | Path):
         return source

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from feint.core.norms import TINY, Norm, dot, each, limit, size, steepest, unit
+from feint.core.norms import TINY, Norm, batch_view, dot, norm, normalise, project, steepest
 from feint.core.step import Outcome, State
 
 
 def cosine(state: State, first: float, last: float) -> Tensor:
     """A value that eases from `first` to `last` over the search."""
-    return each(last + (first - last) * (1 + torch.cos(torch.pi * state["time"])) / 2, state["z"])
+    return batch_view(last + (first - last) * (1 + torch.cos(torch.pi * state["time"])) / 2, state["z"])
 
 
 def remember(state: State, name: str, value: Tensor, momentum: float) -> Tensor:
@@ -35,7 +35,7 @@ class Steepest:
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
         if self.momentum:
-            direction = remember(state, "velocity", unit(direction), self.momentum)
+            direction = remember(state, "velocity", normalise(direction), self.momentum)
         return z + state["rate"] * cosine(state, 1, self.decay) * steepest(direction, self.norm)
 
 
@@ -47,7 +47,7 @@ class Adam:
     decay: float = 1.0
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
-        count = state["count"] = state.get("count", 0) + each(z.new_ones(len(z)), z)
+        count = state["count"] = state.get("count", 0) + batch_view(z.new_ones(len(z)), z)
         mean = remember(state, "mean", direction, 0.9)
         spread = remember(state, "square", direction.square(), 0.999).sqrt().add_(1e-12)
         rate = self.rate * cosine(state, 1, self.decay) * (1 - 0.999**count).sqrt() / (1 - 0.9**count)
@@ -67,12 +67,12 @@ class Tighten:
     rate: float
 
     def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
-        height, radius = each(outcome.terms[0], z), size(z, self.norm)
+        height, radius = batch_view(outcome.terms[0], z), norm(z, self.norm)
         heading = steepest(direction, self.norm)
         state["misses"] = torch.where(height > 0, 0, state.get("misses", 0) + torch.ones_like(radius))
         state["smallest"] = torch.where(height > 0, radius.minimum(state["smallest"]), state["smallest"])
         newton = -height / dot(direction, heading).clamp_min(TINY)
         overshoot = radius * (1e-4 * state["misses"].exp2()).clamp_max(0.1)
-        growth = (newton + overshoot).clamp(-radius / 4, radius / 5 + each(state["reach"], z))
+        growth = (newton + overshoot).clamp(-radius / 4, radius / 5 + batch_view(state["reach"], z))
         stride = growth.clamp_min(0) + radius * cosine(state, self.rate, 0.005) * state["smallest"].isfinite()
-        return limit(z + stride * heading, (radius + growth).minimum(1.05 * state["smallest"]), self.norm)
+        return project(z + stride * heading, (radius + growth).minimum(1.05 * state["smallest"]), self.norm)

@@ -1,22 +1,23 @@
 """Time-series classifiers: data, models, attacks, monitors and the audit."""
 
 from feint.core.directions import Harmonic, Hypercone, Orthogonal, Sum
+from feint.series.api import audit, harden
 from feint.series.attacks.base import Attack
-from feint.series.attacks.gradient import IFGSM, PGD, Noise
+from feint.series.attacks.ifgsm import IFGSM
 from feint.series.attacks.job import Job
 from feint.series.attacks.limits import mask
 from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.natural import Natural, NaturalBlackbox
+from feint.series.attacks.noise import Noise
+from feint.series.attacks.pgd import PGD
 from feint.series.attacks.queries import Boundary, Transfer
 from feint.series.attacks.run import Result
 from feint.series.attacks.sgm import SGM
 from feint.series.attacks.simba import SimBA
-from feint.series.auditing import audit
 from feint.series.checking import check
 from feint.series.classifier import Classifier
 from feint.series.data import Data
 from feint.series.evaluation import evaluate
-from feint.series.hardening import harden
 from feint.series.hardening.training import adversarial_training
 from feint.series.loading import info, load
 from feint.series.monitors.base import Monitor

@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 import torch
 from torch import Tensor
 
-from feint.core.engine import frozen, on_best, on_device, seeded
+from feint.core.engine import on_best, seeded, to_device
 from feint.core.errors import FeintError, require
 from feint.core.fingerprint import fingerprint_parameters
 from feint.core.progress import showing, task
-from feint.series.auditing.subject import open_model, opened
+from feint.core.store import load_model
+from feint.options import pick, with_defaults
+from feint.options.series import CheckOptions, ModelOptions, TableOptions
 from feint.series.check_result import Answer, Check, Checked, listed
 from feint.series.classifier import Classifier
-from feint.series.evaluation import logits_of
-from feint.series.formats.options import Options
+from feint.series.evaluation import prepare_classifier, score_clean
 from feint.series.formats.records import Records, Values, in_order, lengths_of, name_of
 from feint.series.formats.shape import Shape
 from feint.series.loading import load_new
 from feint.series.models import MODELS, Network
 from feint.series.monitors.base import Monitor
+from feint.series.opening import load_classifier
+from feint.series.recipes import BUILDERS
 
 
 def check(
@@ -32,36 +34,44 @@ def check(
     *,
     y: Values | None = None,
     classes: str | Sequence[object] | None = None,
-    layout: str | None = None,
-    thresholds: float | Sequence[float] | None = None,
-    fill: float | None = None,
-    output: str | None = None,
     device: str | torch.device | None = None,
     quiet: bool = False,
     force: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[CheckOptions],
 ) -> Check:
     """Scores each series of a file or an array against the monitor, and with a model classifies it too.
 
-    `monitor` and `model` are objects, saved files or `file.py:function`. `y` holds an array's labels, and
-    `label="none"` says that a file has none. `classes` names the model's outputs; the rest is as in `audit`.
-    A monitor that was fitted for another model is refused, unless `force` is set.
+    Args:
+        source: A file of new series, or an array of them.
+        monitor: A monitor, a saved file or `file.py:function`.
+        model: Likewise, a classifier.
+        y: An array's labels. For a file, `label="none"` says that it has none.
+        classes: The names of the model's outputs.
+        device: Where to run. By default the best at hand.
+        quiet: Show no progress.
+        force: Use a monitor that was fitted for another model.
+        options: How to read the model, as for `Classifier`, and the file, as for `load`.
+
+    Example:
+        >>> from feint import series
+        >>> monitor = series.Custom(lambda x: x.abs().amax((1, 2)) - 5)
+        >>> [checked.alarm for checked in series.check([[0.0, 1], [0, 9]], monitor, quiet=True).series]
+        [False, True]
     """
-    rule: dict[str, Any] = {"layout": layout, "thresholds": thresholds, "fill": fill, "output": output}
-    rule = {name: value for name, value in rule.items() if value is not None}
+    rule, reading = pick(ModelOptions, with_defaults(CheckOptions, options)), pick(TableOptions, options)
     for name in rule if classes is None else ["classes"]:
         require(model is not None, f"--{name} describes a model. Pass one with --model, or leave the option out.")
     with seeded(0), showing(quiet), task("Checking"):
         monitor = _open_monitor(monitor)
-        classifier = None if model is None else replace(_open_classifier(model), **rule)
+        classifier = None if model is None else Classifier.of(_open_classifier(model), **rule)
         if classifier is not None and not force:
             _check_pair(monitor, classifier.model)
-        records = load_new(source, y, _shape(monitor, classifier), options)
+        records = load_new(source, y, _shape(monitor, classifier), reading)
         x, labels = torch.from_numpy(records.x), _labels(records)
-        scores = on_best(device, monitor, lambda place: on_device(monitor, place).score(x))
+        scores = on_best(device, monitor, lambda place: to_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)
         if classifier is not None:
-            decisions, width = on_best(device, classifier.model, partial(_decide, classifier, x, records.y.ndim == 2))
+            decisions, width = _decide(classifier, x, records.y.ndim == 2, device)
             names = _class_names(classifier, classes, records, width, several=decisions.ndim == 2)
             predicted, labels = _answers(decisions.tolist(), names), _renamed(records, labels, names)
     ids = [None] * len(x) if records.ids is None else records.ids.tolist()
@@ -75,7 +85,7 @@ def check(
 
 
 def _open_monitor(source: Any) -> Monitor:
-    monitor = opened(source)
+    monitor = load_model(source, BUILDERS)
     if isinstance(monitor, Monitor):
         return monitor
     name = source if isinstance(source, str | Path) else f"The {type(source).__name__}"
@@ -93,7 +103,7 @@ def _open_classifier(source: Any) -> Classifier:
     untrained = isinstance(source, str) and source in MODELS and not Path(source).exists()
     require(not untrained, "check trains nothing. Pass a saved model, or file.py:function, as --model.")
     require(not isinstance(source, Monitor), "The model is a monitor. Pass a classifier as the model.")
-    return Classifier.of(open_model(source))
+    return Classifier.of(load_classifier(source))
 
 
 def _check_pair(monitor: Monitor, model: Any) -> None:
@@ -121,19 +131,14 @@ def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
     return shapes[0]
 
 
-def _decide(classifier: Classifier, x: Tensor, several: bool, device: torch.device) -> tuple[Tensor, int]:
+def _decide(classifier: Classifier, x: Tensor, several: bool, device: str | torch.device | None) -> tuple[Tensor, int]:
     """The model's decisions, (N,) or (N, K), and its number of classes, which no labels are there to tell."""
-    classifier = replace(classifier, model=on_device(classifier.model, device), differentiable=False)
-    sample, y = x[:2].to(device), torch.zeros(1, dtype=torch.long)
-    with frozen(classifier.model), torch.no_grad():
-        bare = replace(classifier, thresholds=None, output="logits").checked(sample, y)
-        outputs = replace(bare, multilabel=True).logits(sample).shape[1]
-        several = several or getattr(classifier.model, "recipe", {}).get("multilabel", False)
-        if several or classifier.multilabel or (classifier.thresholds is not None and outputs > 1):
-            y = y.expand(1, outputs)
-        classifier = classifier.checked(sample, y)
-    logits = logits_of(classifier, x, device)
-    return classifier.predict(logits), logits.shape[1]
+    several = several or classifier.multilabel or getattr(classifier.model, "recipe", {}).get("multilabel", False)
+    with prepare_classifier(
+        replace(classifier, multilabel=several, differentiable=False), x, None, None, device
+    ) as model:
+        logits = score_clean(model, x)
+    return model.adapter.predict(logits), logits.shape[1]
 
 
 def _class_names(
@@ -144,7 +149,7 @@ def _class_names(
     own = getattr(model, "classes_", None) if not several else None
     known = [name_of(name) for name in (getattr(model, "recipe", {}).get("classes", ()) if own is None else own)]
     if known and classifier.columns is not None:
-        known = [known[column] for column in classifier.columns]
+        known = [known[column] for column in classifier.columns if column is not None]
     if given is None:
         found = list(records.classes) or in_order(label for label in records.y if label)
         require(

@@ -1,99 +1,111 @@
-"""The adapter for classifiers. Nothing else looks at a classifier's raw output."""
+"""The adapter for classifiers: any model as logits whose top one is the model's own decision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.overrides import TorchFunctionMode
 
-from feint.core.engine import survives_backward
-from feint.core.errors import FeintError, require
-from feint.core.norms import TINY
-from feint.series.tensors import predict_proba
+from feint.core.engine import freezing_callees
+from feint.core.errors import require
+from feint.series import estimators
+from feint.series.outputs import LastActivation, Output, select_scores
+
+HUGE = 1e30
+"""Logits are held within this, so that a class that is masked with infinity still has a finite margin."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """How the model has to be called, as far as probing it has shown.
+
+    It takes `dtype`, in batches of exactly `fixed_batch` or of at least `least_batch` series, and returns its scores
+    as the `item` of several. An estimator that `predicts` decides by that method. A `batch_sensitive` model, such
+    as a dynamically quantised one, rounds differently in each batch.
+    """
+
+    dtype: torch.dtype | None = None
+    fixed_batch: int | None = None
+    least_batch: int = 1
+    item: int = 0
+    predicts: bool = False
+    batch_sensitive: bool = False
+    backward_error: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """A model and its decision rule.
+    """A model and its decision rule. Wrap a model in one to give an attack the model options of an audit.
 
-    `model` is a module or function on tensors, or an object with `predict_proba`. `layout` is the order of the axes
-    that it takes. `fill` stands in for missing values and padding, which otherwise reach it as NaN. `thresholds` are
-    the probabilities above which a label counts, for one output or several labels. `output` is found by trying the
-    model unless it is given, and `columns` are the outputs in the order of the data's classes.
+    Args:
+        model: A module or function on tensors, or an object with `predict_proba`.
+        layout: `nlc` if the model takes (N, L, C).
+        thresholds: The probabilities above which a label counts, for one output or several labels.
+        fill: What the model gets for missing values and padding, instead of NaN.
+        output: What the model returns. By default it is found by trying the model.
+        columns: The model's output for each of the data's classes, or None for a class that it doesn't know.
+        multilabel: Whether each label is decided by itself.
+        differentiable: False keeps feint from asking the model for gradients.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model = series.Classifier(lambda x: x.mean((1, 2)).sigmoid(), output="probabilities", thresholds=0.9)
+        >>> model.predict(model.logits(torch.tensor([[[1.0]], [[3.0]]])))
+        tensor([0, 1])
     """
 
     model: Any
     layout: Literal["ncl", "nlc"] = "ncl"
     thresholds: float | Sequence[float] | None = None
     fill: float | None = None
-    output: Literal["logits", "probabilities"] | None = None
-    columns: Sequence[int] | None = None
+    output: Output | None = None
+    columns: Sequence[int | None] | None = None
     multilabel: bool = False
     differentiable: bool = True
+    signature: Signature = field(default_factory=Signature, repr=False)
 
     def __post_init__(self) -> None:
         require(self.layout in ("ncl", "nlc"), f"--layout must be ncl or nlc, not {self.layout!r}.")
-        require(self.output in (None, "logits", "probabilities"), "--output must be logits or probabilities.")
         require(
-            callable(self.model) or hasattr(self.model, "predict_proba"),
+            self.output in (None, "logits", "probabilities", "log-probabilities"),
+            "--output must be logits, probabilities or log-probabilities.",
+        )
+        require(
+            callable(self.model) or estimators.is_estimator(self.model),
             f"A {type(self.model).__name__} is no model. Pass an nn.Module, or an object with predict_proba.",
         )
         cuts = torch.tensor(0.5 if self.thresholds is None else self.thresholds)
         require(((cuts > 0) & (cuts < 1)).all(), f"--thresholds must lie between 0 and 1, not {self.thresholds}.")
 
     @classmethod
-    def of(cls, model: Any) -> Self:
-        return model if isinstance(model, cls) else cls(model)
+    def of(cls, model: Any, **changes: Any) -> Self:
+        return replace(model, **changes) if isinstance(model, cls) else cls(model, **changes)
 
-    def checked(self, x: Tensor, y: Tensor) -> Self:
-        """This adapter, ready for series and labels like these, or an error that says what doesn't fit."""
-        x, multilabel = x[:2], y.ndim == 2
-        declared = self.multilabel or self.thresholds is not None or hasattr(self.model, "recipe")
-        require(
-            declared or not multilabel or len(y) < 12 or (y.sum(1) != 1).any(),
-            "Every series has exactly one of its labels. If they are one-hot, give class indices: y.argmax(1). "
-            "If the model decides each label by itself, say so with --thresholds 0.5.",
-        )
-        with torch.no_grad():
-            raw = self._tried(x)
-            width, needed = raw.shape[1], y.shape[1] if multilabel else int(y.max()) + 1
-            fits = width == needed if multilabel else max(width, 2) >= needed
-            require(fits, f"{self.passed(x)} and got {tuple(raw.shape)} back, but the data has {needed} classes.")
-            if self.thresholds is not None:
-                require(multilabel or width == 1, "--thresholds needs one output, or several labels a series.")
-                require(
-                    torch.tensor(self.thresholds).numel() in (1, width), f"--thresholds needs 1 or {width} numbers."
-                )
-            ready = replace(self, multilabel=multilabel, output=self.output or self._output(x, raw, multilabel))
-        return replace(ready, differentiable=self.differentiable and survives_backward(ready.logits, x))
+    def with_model(self, model: Any) -> Self:
+        return replace(self, model=model)
+
+    def with_signature(self, **changes: Any) -> Self:
+        return replace(self, signature=replace(self.signature, **changes))
 
     def logits(self, x: Tensor) -> Tensor:
         """(N, K), shifted so that the top one decides, or with several labels each that is above zero."""
-        if self.output == "probabilities":
-            with _Squashes() as squashes:
-                raw = self._raw(x)
-            logits = squashes.undo(raw, exclusive=raw.shape[1] > 1 and not self.multilabel)
-        else:
-            logits = self._raw(x)
+        parts = [self._read(batch) for batch in self.split(x)]
+        logits = (parts[0] if len(parts) == 1 else torch.cat(parts))[: len(x)].clamp(-HUGE, HUGE)
         if self.thresholds is not None:
             cuts = torch.tensor(self.thresholds).logit().expand(logits.shape[1]).tolist()
             logits = torch.stack([column - cut for column, cut in zip(logits.unbind(1), cuts, strict=True)], 1)
+        if logits.shape[1] == 1 and not self.multilabel and None not in (self.columns or ()):
+            logits = F.pad(logits, (1, 0))
         if self.columns is not None:
-            logits = torch.stack([logits[:, column] for column in self.columns], 1)
-        return F.pad(logits, (1, 0)) if logits.shape[1] == 1 and not self.multilabel else logits
-
-    def verified(self, x: Tensor) -> Tensor:
-        """`logits`, or an error if any is NaN."""
-        logits = self.logits(x)
-        if (broken := logits.isnan().any(1)).any():
-            advice = "Look for a division by zero or a log of a negative number in it, and check its weights."
-            if self.fill is None and x[broken].isnan().any():
-                advice = "Missing values and padding are NaN: pass --fill with the number that it expects for them."
-            raise FeintError(f"{self.passed(x)} and got NaN back for {int(broken.sum())} series. {advice}")
+            unknown = torch.full_like(logits[:, 0], -HUGE)
+            logits = torch.stack([unknown if column is None else logits[:, column] for column in self.columns], 1)
         return logits
+
+    def summary(self, x: Tensor) -> Tensor:
+        return self.logits(x)
 
     def predict(self, logits: Tensor) -> Tensor:
         return (logits > 0).long() if self.multilabel else logits.argmax(1)
@@ -103,7 +115,7 @@ class Classifier:
         return (self.predict(logits) == y).reshape(len(y), -1).all(1)
 
     def margins(self, logits: Tensor, y: Tensor) -> Tensor:
-        """(N, K): the lead of `y` over each rival, which is another class or one label flipped."""
+        """(N, K): the margin of `y` over each rival, which is another class or one label flipped."""
         if self.multilabel:
             return logits * (2 * y - 1)
         own = y[:, None] == torch.arange(logits.shape[1], device=y.device)
@@ -116,75 +128,43 @@ class Classifier:
         """The log-odds against `y`. Cross-entropy is its softplus, but this doesn't flatten on a confident model."""
         return (-self.margins(logits, y)).logsumexp(1)
 
-    def _raw(self, x: Tensor) -> Tensor:
+    def split(self, x: Tensor) -> Sequence[Tensor]:
+        """`x` in batches that the model takes, the last one filled up with repeats."""
+        size = self.signature.fixed_batch or max(len(x), self.signature.least_batch)
+        if missing := -len(x) % size:
+            x = torch.cat([x, x[-1:].expand(missing, -1, -1)])
+        return [x] if len(x) == size else x.split(size)
+
+    def call(self, x: Tensor) -> Any:
+        """Whatever the model returns for one batch."""
+        with freezing_callees():
+            if estimators.is_estimator(self.model):
+                return estimators.predict_proba(self.model, self.as_input(x))
+            return self.model(self.as_input(x))
+
+    def describe_input(self, x: Tensor) -> str:
+        shape, axes = (x.mT.shape, "steps, channels") if self.layout == "nlc" else (x.shape, "channels, steps")
+        return f"feint passed the model {str(self.dtype).removeprefix('torch.')} {tuple(shape)} (series, {axes})"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
+        return self.signature.dtype or next((w.dtype for w in weights if w.is_floating_point()), torch.float32)
+
+    def as_input(self, x: Tensor) -> Tensor:
         x = x if self.differentiable else x.detach()
         x = x if self.fill is None else torch.where(x == x, x, self.fill)
-        given = x.mT.contiguous() if self.layout == "nlc" else x.clone()  # a model may work in place
-        if isinstance(self.model, nn.Module):
-            kinds = (weight.dtype for weight in self.model.parameters() if weight.is_floating_point())
-            raw = self.model(given.to(next(kinds, torch.float32)))
-        elif hasattr(self.model, "predict_proba"):
-            raw = predict_proba(self.model, given)
-            raw = torch.stack([torch.as_tensor(part)[:, -1] for part in raw], 1) if isinstance(raw, list) else raw
+        x = x.mT if self.layout == "nlc" else x
+        return x.to(self.dtype, copy=True, memory_format=torch.contiguous_format)  # a model may work in place
+
+    def _read(self, x: Tensor) -> Tensor:
+        if self.output in (None, "logits"):
+            logits = select_scores(self.call(x), self.signature.item, x)
         else:
-            raw = self.model(given.float())
-        raw = raw["logits"] if isinstance(raw, dict) else getattr(raw, "logits", raw)
-        raw = torch.as_tensor(raw[0] if isinstance(raw, tuple | list) else raw, device=x.device).float()
-        return raw.reshape(-1, 1) if raw.ndim < 2 and (len(x) > 1 or raw.numel() == 1) else torch.atleast_2d(raw)
-
-    def _tried(self, x: Tensor) -> Tensor:
-        other = "--layout nlc if it takes (N, L, C)" if self.layout == "ncl" else "--layout ncl if it takes (N, C, L)"
-        try:
-            raw = self._raw(x)
-        except Exception as error:  # the user's code may raise anything
-            cause = f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
-            raise FeintError(
-                f"{self.passed(x)} and it raised {cause}. Pass {other}; otherwise reshape inside the model, or "
-                "check that it was made for this data."
-            ) from error
-        require(
-            raw.ndim == 2 and len(raw) == len(x),
-            f"{self.passed(x)} and got {tuple(raw.shape)} back instead of ({len(x)}, classes). "
-            f"Return one row of scores for each series, and pass {other}.",
-        )
-        return raw
-
-    def passed(self, x: Tensor) -> str:
-        shape, axes = (x.mT.shape, "steps, channels") if self.layout == "nlc" else (x.shape, "channels, steps")
-        return f"feint passed the model float32 {tuple(shape)} (series, {axes})"
-
-    def _output(self, x: Tensor, raw: Tensor, multilabel: bool) -> Literal["logits", "probabilities"]:
-        """Logits can lie between 0 and 1 by chance, but not for inputs far from the data as well."""
-        if hasattr(self.model, "predict_proba") and not isinstance(self.model, nn.Module):
-            return "probabilities"
-        if raw.min() < 0 or raw.max() > 1:
-            return "logits"
-        if raw.shape[1] > 1 and not multilabel and (raw.sum(1) - 1).abs().max() < 1e-2:
-            return "probabilities"
-        far = torch.cat([self._raw(factor * x + shift) for factor, shift in ((-1, 0), (300, 30), (-300, -30))])
-        return "logits" if ((far < 0) | (far > 1)).any() else "probabilities"
-
-
-class _Squashes(TorchFunctionMode):
-    """Remembers the last softmax or sigmoid: in float32 they saturate, and their input has the gradient they lose."""
-
-    SOFTMAXES = (F.softmax, torch.softmax, Tensor.softmax)
-    SIGMOIDS = (F.sigmoid, torch.sigmoid, Tensor.sigmoid)
-
-    def __init__(self) -> None:
-        self.last: tuple[bool, Tensor, Tensor] | None = None
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if args and (func in self.SOFTMAXES or func in self.SIGMOIDS):
-            self.last = func in self.SOFTMAXES, args[0], result
-        return result
-
-    def undo(self, probabilities: Tensor, exclusive: bool) -> Tensor:
-        if self.last is not None:
-            softmax, logits, result = self.last
-            same = result.data_ptr() == probabilities.data_ptr() and result.numel() == probabilities.numel()
-            if same and probabilities.is_contiguous() and (exclusive or not softmax):
-                return logits.reshape(probabilities.shape).float()
-        logs = probabilities.clamp_min(TINY).log()
-        return logs if exclusive else logs - (1 - probabilities).clamp_min(TINY).log()
+            with LastActivation() as activation:
+                scores = select_scores(self.call(x), self.signature.item, x)
+            exclusive = scores.shape[1] > 1 and not self.multilabel
+            logits = activation.undo(scores, logarithms=self.output == "log-probabilities", exclusive=exclusive)
+        if self.signature.predicts:
+            logits = estimators.follow_predict(self.model, self.as_input(x), logits, self.multilabel)
+        return logits.float()

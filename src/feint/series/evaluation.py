@@ -1,15 +1,21 @@
-"""A model's answers on clean series."""
+"""Preparing a classifier, and its answers on clean series."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from feint.core.engine import device_of, frozen, in_batches, seeded, tune
+from feint.core.engine import PreparedModel, device_of, prepare, seeded
+from feint.core.errors import FeintError
 from feint.series.classifier import Classifier
 from feint.series.metrics import f1
+from feint.series.probing import PROBED, probe
 from feint.series.split import Split
+
+PreparedClassifier = PreparedModel[Classifier]
 
 
 @dataclass(frozen=True)
@@ -19,23 +25,60 @@ class Scores:
 
 
 def evaluate(model: Any, data: Split) -> Scores:
-    """With several labels a series, one counts as correct when all its labels are."""
+    """The model's accuracy and F1 on clean series. With several labels, a series is correct when all of them are.
+
+    Args:
+        model: A classifier, which runs where it is.
+        data: Labelled series, such as `data.test`.
+
+    Example:
+        >>> from feint import series
+        >>> data = series.Data([[-1.0], [1.0]], ["low", "high"], [[-2.0], [3.0]], ["low", "high"], classes="low,high")
+        >>> series.evaluate(lambda x: x[:, 0, 0], data.test)
+        Scores(accuracy=1.0, f1=1.0)
+    """
     classifier = Classifier.of(model)
     device = device_of(classifier.model, data.x.device)
-    with seeded(0), frozen(classifier.model):
-        classifier = classifier.checked(data.x[:2].to(device), data.y)
-        logits = logits_of(classifier, data.x, device)
-    accuracy = int(classifier.agrees(logits, data.y).sum()) / len(data)
-    return Scores(accuracy, f1(data.y, classifier.predict(logits), len(data.classes)))
+    with seeded(0), prepare_classifier(classifier, data.x, data.y, data.classes, device) as prepared:
+        logits = score_clean(prepared, data.x)
+    accuracy = int(prepared.adapter.agrees(logits, data.y).sum()) / len(data)
+    return Scores(accuracy, f1(data.y, prepared.adapter.predict(logits), len(data.classes)))
 
 
-def plain_batch_size(classifier: Classifier, x: Tensor, device: torch.device) -> int:
-    """How many series like `x` fit through the frozen, untuned model at once."""
-    return tune(classifier.logits, x[:2].to(device), plain=True).batch_size(device)
+def prepare_classifier(
+    model: Any,
+    x: Tensor,
+    y: Tensor | None,
+    classes: Sequence[str] | None,
+    device: str | torch.device | None,
+    attacked: Tensor | None = None,
+) -> AbstractContextManager[PreparedClassifier]:
+    """Prepares the model for series like `x`. The labels, and their names, say which outputs to expect.
+
+    The faster paths are checked on the series that will be `attacked`, if those aren't `x`.
+    """
+    # Files are often sorted by class, so the probed series are spread over all of them.
+    rows = torch.linspace(0, len(x) - 1, min(len(x), PROBED)).long()
+    labels = None if y is None else torch.cat([y[rows], y[~torch.isin(torch.arange(len(y)), rows)]])
+
+    def probe_on(classifier: Classifier, place: torch.device) -> Classifier:
+        return probe(classifier, x[rows].to(place), None if labels is None else labels.to(place), classes)
+
+    return prepare(Classifier.of(model), (x if attacked is None else attacked)[:8], probe_on, device)
 
 
-def logits_of(classifier: Classifier, x: Tensor, device: torch.device) -> Tensor:
-    """The model's own answers, as deployed, on the CPU."""
-    with frozen(classifier.model):
-        rows = plain_batch_size(classifier, x, device)
-        return in_batches(lambda batch: classifier.verified(batch.to(device)).cpu(), x, rows)
+def score(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:
+    """The logits that the deployed model gives. One that rounds by the batch is asked a series at a time."""
+    return model.score(x, 1 if model.adapter.signature.batch_sensitive else batch_size)
+
+
+def score_clean(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:
+    """`score` for series that never change and have to get an answer, so it is kept, and NaN is an error."""
+    classifier = model.adapter
+    logits = model.score_once(x, 1 if classifier.signature.batch_sensitive else batch_size)
+    if (broken := logits.isnan().any(1)).any():
+        advice = "Look for a division by zero or a log of a negative number in it, and check its weights."
+        if classifier.fill is None and x[broken].isnan().any():
+            advice = "Missing values and padding are NaN: pass --fill with the number that it expects for them."
+        raise FeintError(f"{classifier.describe_input(x)} and got NaN back for {int(broken.sum())} series. {advice}")
+    return logits

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from feint.core.norms import Norm
 from feint.series.models.base import moments
 from feint.series.split import Split
 
@@ -80,7 +81,7 @@ def distances(x: Tensor, others: Tensor) -> Tensor:
     return (squares * has.sum(1, keepdim=True) / (has @ have.T)).nan_to_num(torch.inf, torch.inf).sqrt().float()
 
 
-class Yardstick:
+class TrainStats:
     """Sizes measured against the training series, with each channel in its own standard deviations."""
 
     def __init__(self, train: Split) -> None:
@@ -110,3 +111,12 @@ class Yardstick:
         alike = y[:, None] == labels if y.ndim == 1 else torch.cdist(y.float(), labels.float(), p=1) == 0
         parts = [distances(self.standardised(x), self.standardised(others)) for others in self.train.x.split(rows)]
         return torch.cat(parts, 1).masked_fill(alike != same, torch.inf)
+
+
+def default_eps(stats: TrainStats, norm: Norm) -> Tensor:
+    """(C,). Standardised, a quarter of the median class gap spread over a series' values, and at most 0.1 on each."""
+    known = stats.train[stats.train.sample(1000, torch.Generator().manual_seed(0))]
+    values = float((known.x == known.x).sum((1, 2)).float().median()) ** 0.5
+    gaps = stats.gap(known.x, known.y)
+    level = min((median(gaps[gaps > 0]) or torch.inf) / 4 / values, 0.1)
+    return stats.std[:, 0] * level * (values if norm == "l2" else 1)

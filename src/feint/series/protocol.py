@@ -6,45 +6,33 @@ from typing import Any
 
 from torch import Tensor
 
-from feint.core.directions import Concealment, Harmonic, Hypercone, Orthogonal, Sum
+from feint.audit.attack import list_attacks
 from feint.core.errors import choose, require
 from feint.series.attacks.base import Attack
-from feint.series.attacks.gradient import IFGSM, PGD
-from feint.series.attacks.sgm import SGM
-from feint.series.attacks.simba import SimBA
+from feint.series.attacks.paper import PaperAttack
 from feint.series.metrics import PaperScores, paper_scores
 from feint.series.monitors.base import Monitor
 from feint.series.split import Split
 
-STEP_SIZES = (0.005, 0.01, 0.03, 0.05)
-RADII = (0.05, 0.1, 0.25, 0.5, 1.0)
-PENALTIES = (0.0, 0.1, 0.5, 1.0)
-CONCEALMENTS: dict[str, list[Concealment]] = {
-    "sum": [Sum(alpha) for alpha in (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)],
-    "harmonic": [Harmonic()],
-    "hypercone": [Hypercone(delta) for delta in (-0.5, -0.3, -0.1, 0.0, 0.1, 0.3, 0.5, 1.0)],
-    "orthogonal": [Orthogonal()],
-}
-FEWEST_STEPS: dict[type[Attack], int] = {IFGSM: 40, PGD: 40, SimBA: 1300, SGM: 400}
 
+def paper_grid(name: str, std: Tensor, **settings: Any) -> Sequence[Attack]:
+    """The settings that the concealed-attacks paper tries for an attack.
 
-def paper_grid(name: str, std: Tensor, **settings: Any) -> list[Attack]:
-    """The paper's settings for an attack such as `ifgsm+sum`, where each channel's standard deviation is `std`.
+    Args:
+        name: `ifgsm`, `pgd`, `simba` or `sgm`, or a concealed one such as `ifgsm+sum`.
+        std: Each channel's standard deviation, which the paper's sizes are multiplied by.
+        settings: Keywords for every attack. An `eps` takes the place of the paper's radii.
 
-    `settings` go to every attack, and an `eps` among them takes the place of the paper's radii.
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> [round(float(attack.step_size), 3) for attack in series.paper_grid("ifgsm", torch.tensor([2.0]))]
+        [0.01, 0.02, 0.06, 0.1]
     """
-    family, _, concealment = name.partition("+")
-    radii = [{}] if "eps" in settings else [{"eps": radius * std} for radius in RADII]
-    families: dict[str, tuple[type[Attack], list[dict[str, Any]]]] = {
-        "ifgsm": (IFGSM, [{"step_size": size * std} for size in STEP_SIZES]),
-        "pgd": (PGD, [{"constant": True, **radius} for radius in radii]),
-        "simba": (SimBA, [{"step_size": 0.3 * std}]),
-        "sgm": (SGM, [{"scale": std, "smoothness": c, "l2": c, **radius} for radius in radii for c in PENALTIES]),
-    }
-    kind, points = choose("attack", family, families)
-    ways = [{"conceal": way} for way in choose("concealment", concealment, CONCEALMENTS)] if concealment else [{}]
-    grid: list[dict[str, Any]] = [point | way | settings for point in points for way in ways]
-    return [kind(**point) for point in grid]
+    entries = list_attacks("series").items()
+    known = {name: (e.kind, e.fixed.get("conceal")) for name, e in entries if issubclass(e.kind, PaperAttack)}
+    kind, conceal = choose("attack", name, known)
+    return kind.paper_grid(std, conceal, **settings)
 
 
 @dataclass(frozen=True)
@@ -61,10 +49,22 @@ def select(
 ) -> Selection:
     """Runs the grid as one batch, and picks the highest Successfulness.
 
-    With `steps` it also picks the step, among those that come late enough or have an Efficiency above 0.9. On test
-    series that is the paper's protocol, whose figures flatter: settings are chosen on the data that scores them.
+    Args:
+        grid: Attacks that differ only in sizes and weights, as from `paper_grid`.
+        model: The classifier to attack.
+        data: The series to choose on. On test series this is the paper's protocol, whose figures flatter the attack.
+        discriminator: The monitor that Concealability is measured with.
+        steps: Also picks the step, among those that come late enough or have an Efficiency above 0.9.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> data = series.Split(torch.tensor([[[-1.0]], [[1.0]]]), torch.tensor([0, 1]), ["low", "high"])
+        >>> grid, monitor = [series.PGD(eps=0.5), series.PGD(eps=2)], series.Custom(lambda x: x[:, 0, 0].abs() - 5)
+        >>> series.select(grid, lambda x: x[:, 0, 0], data, monitor).attack.eps
+        2
     """
-    require(not steps or type(grid[0]) in FEWEST_STEPS, "Only the paper's attacks have steps to choose among.")
+    require(not steps or isinstance(grid[0], PaperAttack), "Only the paper's attacks have steps to choose among.")
     clean_alarm = discriminator.alarm(data.x)
 
     def score(predicted: Tensor, alarm: Tensor) -> PaperScores:
@@ -76,6 +76,6 @@ def select(
         choices.append(Selection(attack, None, score(result.predicted, discriminator.alarm(result.adversarial))))
         for step in range(result.notes["alarm"].shape[1] if steps else 0):
             scores = score(result.notes["predicted"][:, step], result.notes["alarm"][:, step])
-            if step >= FEWEST_STEPS[type(attack)] or scores.efficiency > 0.9:
+            if step >= getattr(attack, "fewest_steps", 0) or scores.efficiency > 0.9:
                 choices.append(Selection(attack, step, scores))
     return max(choices, key=lambda choice: choice.scores.successfulness)

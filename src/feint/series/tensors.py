@@ -42,12 +42,6 @@ def as_labels(y: Any, count: int) -> Tensor:
     return labels.long()
 
 
-def predict_proba(estimator: Any, x: Tensor) -> Any:
-    """Its answer for these series, which a scikit-learn estimator takes flattened."""
-    given = x.flatten(1) if hasattr(estimator, "n_features_in_") else x
-    return estimator.predict_proba(given.detach().cpu().numpy())
-
-
 def numbers(name: str, values: PerChannel) -> Tensor:
     """Finite and not negative, in float64."""
     tensor = as_tensor(name, values).double().flatten()
@@ -66,6 +60,11 @@ def per_channel(name: str, values: PerChannel, x: Tensor) -> Tensor:
     return tensor.expand(channels)[:, None].to(x.device)
 
 
-def written(values: PerChannel) -> Any:
+def as_json(values: PerChannel) -> Any:
     """As JSON holds it: one number, or a list."""
     return as_tensor("a setting", values).double().flatten().squeeze().tolist()
+
+
+def as_units(sizes: Tensor) -> Tensor:
+    """Sizes to measure each channel in. One that is zero can't change, so any will do."""
+    return torch.where(sizes > 0, sizes, 1)

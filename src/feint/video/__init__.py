@@ -1,16 +1,15 @@
 """Multi-frame object detectors: data, models, attacks, the audit and hardening."""
 
+from feint.video.api import audit, harden
 from feint.video.attacks.base import Attack, PerInstance, Universal
 from feint.video.attacks.noise import InstanceNoise, Noise
 from feint.video.attacks.patch import InstancePatch, Patch
 from feint.video.attacks.perturbations import Added, Pasted, Perturbation
 from feint.video.attacks.queries import QueryNoise
-from feint.video.auditing import audit
 from feint.video.batches import stacked
 from feint.video.clips import Clip, Clips
 from feint.video.detector import Detections, Detector
 from feint.video.evaluation import evaluate
-from feint.video.hardening import harden
 from feint.video.hardening.training import adversarial_training
 from feint.video.loading import divide, info, load
 from feint.video.metrics import Scores

@@ -40,7 +40,7 @@ def scaled(boxes: Tensor, across: float, down: float) -> Tensor:
     return torch.stack([side * factor for side, factor in zip(boxes.unbind(-1), (across, down) * 2, strict=True)], -1)
 
 
-def suppress(boxes: Tensor, labels: Tensor, overlap: float) -> Tensor:
+def nms(boxes: Tensor, labels: Tensor, overlap: float) -> Tensor:
     """(K,): which of the boxes, best first, greedy non-maximum suppression keeps within each class.
 
     Greedy's answer is the fixed point of "keep what no kept, better box overlaps", which takes a few whole sweeps.

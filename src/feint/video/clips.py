@@ -191,10 +191,13 @@ class Clips(Dataset[Clip]):
 
     def sample(self, count: int | None, generator: torch.Generator) -> "Clips":
         """At most `count` clips at random, in their order, with every class among them if there is room."""
-        if count is None or count >= len(self):
-            return self
+        return self if count is None or count >= len(self) else self.subset(self.sample_rows(count, generator))
+
+    def sample_rows(self, count: int, generator: torch.Generator) -> list[int]:
+        """The rows of the clips that `sample` gives."""
         require(count > 0, f"--limit is {count}, but it must be 1 or more.")
-        return self.subset(splits.sample(self._class_counts(), count, generator))
+        chosen = splits.sample(self._class_counts(), count, generator) if count < len(self) else slice(None)
+        return [int(row) for row in np.arange(len(self))[chosen]]
 
     def held_out(self, share: float, generator: torch.Generator) -> tuple["Clips", "Clips"]:
         """The kept clips, and about `share` of all, with no frame in common: whole sequences, or else one block."""

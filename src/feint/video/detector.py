@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from feint.core.engine import Kernels, Untouched, survives_backward
-from feint.core.errors import FeintError, require
+from feint.core.engine import Kernels, Untouched, freezing_callees
+from feint.core.errors import FeintError, describe, require
 from feint.core.step import State
-from feint.video.boxes import scaled, suppress
+from feint.video.boxes import nms, scaled
 
 CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
 """The lowest score that is detected, the IoU above which a box suppresses another, and how many boxes compete."""
@@ -21,11 +21,22 @@ CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
 FLOOR = -1e4
 """Stands in for a log-score of minus infinity."""
 
-SYNONYMS = {"pedestrian": "person", "person": "pedestrian"}
-
 
 class Detections(NamedTuple):
-    """What was found in one clip's last frame: `boxes` (K, 4) as x1 y1 x2 y2, `scores` and `labels`, best first."""
+    """What was found in one clip's last frame, best first.
+
+    Args:
+        boxes: (K, 4) as x1 y1 x2 y2, in pixels.
+        scores: (K,) from 0 to 1.
+        labels: (K,) indices into the data's classes.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> found = video.Detections(torch.zeros(2, 4), torch.tensor([0.9, 0.2]), torch.tensor([1, 0]))
+        >>> found.where(found.scores > 0.5).labels
+        tensor([1])
+    """
 
     boxes: Tensor
     scores: Tensor
@@ -55,13 +66,31 @@ class Detector:
     """A model from clips (N, T, 3, H, W) on the 0-1 scale to boxes (N, A, 4) and log-scores (N, A, K).
 
     The model may have `frames` (1), `size` (any), `classes` (the data's), `loss(outputs, targets)` and
-    `postprocess(outputs)`. `match` gives the model's name for a class of the data, and `columns` its outputs for them.
+    `postprocess(outputs)`. Wrap one in a `Detector` only to give it a `match`; feint finds the rest by trying it.
+
+    Args:
+        model: A module or a function.
+        match: The model's name for a class of the data, where they differ.
+        columns: The model's output for each of the data's classes.
+        differentiable: False keeps feint from asking the model for gradients.
+        backward_error: What its backward pass raised, if it did.
+        batches: Whether it can take several clips at once.
+        kernels: The path that it runs on.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> detector = video.Detector(lambda x: (torch.tensor([[[0.0, 0, 4, 4]]]), torch.tensor([[[0.9]]]).log()))
+        >>> detector.detections(detector(torch.zeros(1, 1, 3, 8, 8)))[0].scores
+        tensor([0.9000])
     """
 
     model: Any
     match: Mapping[str, str] = field(default_factory=dict)
     columns: Sequence[int] | None = None
     differentiable: bool = True
+    backward_error: str | None = None
+    batches: bool = True
     kernels: Kernels = field(default_factory=Untouched)
 
     def __post_init__(self) -> None:
@@ -71,11 +100,15 @@ class Detector:
     def of(cls, model: Any) -> Self:
         return model if isinstance(model, cls) else cls(model)
 
+    def with_model(self, model: Any) -> Self:
+        return replace(self, model=model)
+
     @property
     def frames(self) -> int:
         frames = getattr(self.model, "frames", 1)
         require(
-            isinstance(frames, Integral) and int(frames) >= 1, _misuse("frames", "how many frames it reads", frames)
+            isinstance(frames, Integral) and int(frames) >= 1,
+            _explain_misuse("frames", "how many frames it reads", frames),
         )
         return int(frames)
 
@@ -84,7 +117,7 @@ class Detector:
         size = getattr(self.model, "size", None)
         size = (size, size) if isinstance(size, Integral) else size
         fits = isinstance(size, Sequence) and len(size) == 2 and all(isinstance(side, Integral) for side in size)
-        require(size is None or fits, _misuse("size", "the (width, height) that it reads", size))
+        require(size is None or fits, _explain_misuse("size", "the (width, height) that it reads", size))
         return None if size is None else (int(size[0]), int(size[1]))
 
     @property
@@ -100,27 +133,12 @@ class Detector:
         loss = getattr(self.model, "loss", None)
         return callable(loss) and not type(loss).__module__.startswith("torch.nn.")
 
-    def checked(self, x: Tensor, classes: Sequence[str]) -> Self:
-        """This adapter, ready for clips like `x` with these classes, or an error that says what doesn't fit."""
-        passed = f"feint passed the detector float32 {tuple(x.shape)} (clips, frames, RGB, height, width)"
-        try:
-            with torch.no_grad():
-                raw = self.model(self._given(x))
-        except Exception as error:  # the user's code may raise anything
-            raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error
-        shapes = [tuple(getattr(part, "shape", ())) for part in raw[:2]] if isinstance(raw, tuple | list) else []
-        require(
-            [len(shape) for shape in shapes] == [3, 3] and shapes[0] == (len(x), shapes[1][1], 4),
-            f"{passed} and got {shapes or type(raw).__name__} back. Return a pair: boxes ({len(x)}, A, 4) in pixels "
-            f"and log-scores ({len(x)}, A, classes), before NMS.",
-        )
-        require(not (raw[0].isnan().any() or raw[1].isnan().any()), f"{passed} and got NaN back. Check its weights.")
-        require(
-            raw[1].max() <= 1e-4,
-            f"{passed} and got a log-score above 0 back. Return the logarithm of each score, such as logsigmoid(z).",
-        )
-        ready = replace(self, columns=self._columns(classes, shapes[1][2]))
-        return replace(ready, differentiable=self.differentiable and survives_backward(ready.summary, x))
+    def call(self, x: Tensor) -> Any:
+        """Whatever the model returns. It gets a copy in its weights' own type, since it may work in place."""
+        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
+        dtype = next((weight.dtype for weight in weights if weight.is_floating_point()), torch.float32)
+        with freezing_callees():
+            return self.model(x.to(dtype, copy=not hasattr(self.model, "recipe")))
 
     def __call__(self, x: Tensor, *, resize: bool = True) -> Outputs:
         """Without `resize` the model gets the frames as they are, whatever its `size`."""
@@ -130,7 +148,7 @@ class Detector:
             zoom = width / x.shape[4], height / x.shape[3]
             resized = F.interpolate(x.flatten(0, 1), (height, width), mode="bilinear", antialias=True)
             x = resized.unflatten(0, x.shape[:2])
-        raw = self.kernels.run(self.model, self._given(x))
+        raw = self.kernels.run(self.call, x)
         boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
         rivals = rivals.clamp_min(FLOOR)
         ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
@@ -146,70 +164,45 @@ class Detector:
         for ours, theirs in enumerate(self.columns or ()):
             labels = labels.masked_fill(targets["labels"] == ours, theirs)
         boxes = {name: scaled(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
-        with _theirs("loss(outputs, targets) should return one tensor, with a loss for each clip or for all"):
+        with _explaining_errors(
+            "loss(outputs, targets) should return one tensor, with a loss for each clip or for all"
+        ):
             loss: Tensor = self.model.loss(outputs.raw, {**boxes, "labels": labels}).float().expand(len(labels))
         return loss
 
     def detections(self, outputs: Outputs) -> list[Detections]:
         """After the model's own post-processing, or else NMS. On the CPU."""
         if not callable(own := getattr(self.model, "postprocess", None)):
-            return [_best(*clip) for clip in zip(outputs.boxes, outputs.log_scores, strict=True)]
-        with _theirs("postprocess(outputs) should return boxes, scores and labels for each clip"):
+            return [_select_best(*clip) for clip in zip(outputs.boxes, outputs.log_scores, strict=True)]
+        with _explaining_errors("postprocess(outputs) should return boxes, scores and labels for each clip"):
             named = [Detections(**f) if isinstance(f, Mapping) else Detections(*f) for f in own(outputs.raw)]
-            return [self._translated(found, outputs) for found in named]
+            return [self._translate(found, outputs) for found in named]
 
-    def _given(self, x: Tensor) -> Tensor:
-        """A copy in the weights' own type, since a user's model may work in place."""
-        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
-        kind = next((weight.dtype for weight in weights if weight.is_floating_point()), torch.float32)
-        return x.to(kind, copy=not hasattr(self.model, "recipe"))
-
-    def _translated(self, found: Detections, outputs: Outputs) -> Detections:
+    def _translate(self, found: Detections, outputs: Outputs) -> Detections:
         boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
         columns = torch.tensor(self.columns or range(outputs.rivals.shape[2]))
         rows, ours = ((labels[:, None] == columns) & (scores[:, None] > CONFIDENCE)).nonzero().T
         found = Detections(scaled(boxes[rows].float(), *(1 / z for z in outputs.zoom)), scores[rows].float(), ours)
         return found.where(found.scores.argsort(descending=True, stable=True))
 
-    def _columns(self, classes: Sequence[str], width: int) -> list[int]:
-        own = self.classes
-        require(
-            len(classes if own is None else own) == width,
-            f"The detector scores {width} classes. Give it a `classes` attribute that names them, in order.",
-        )
-        known = {name.lower(): index for index, name in reversed(list(enumerate(own or classes)))}
-        strangers = self.match.keys() - {*classes}
-        require(not strangers, f"--match names {', '.join(strangers)}, but the data's classes are {list(classes)}.")
-        columns = []
-        for name in classes:
-            wanted = self.match.get(name, name).lower()
-            wanted = wanted if wanted in known else SYNONYMS.get(wanted, wanted)
-            require(
-                wanted in known,
-                f"The detector has no class {self.match.get(name, name)!r}. Leave it out of --classes, or pass "
-                f"--match {name}=NAME with one of: {', '.join(sorted(known))}.",
-            )
-            columns.append(known[wanted])
-        return columns
 
-
-def _misuse(name: str, meaning: str, value: object) -> str:
+def _explain_misuse(name: str, meaning: str, value: object) -> str:
     return f"feint takes a detector's `{name}` for {meaning}, but this one's is {value!r:.60}. Rename it, or wrap it."
 
 
 @contextmanager
-def _theirs(expected: str) -> Iterator[None]:
+def _explaining_errors(expected: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # the user's code may raise anything
-        raise FeintError(f"The detector's {expected}, but it led to {type(error).__name__}: {error}") from error
+        raise FeintError(f"The detector's {expected}, but it led to {describe(error)}.") from error
 
 
-def _best(boxes: Tensor, log_scores: Tensor) -> Detections:
+def _select_best(boxes: Tensor, log_scores: Tensor) -> Detections:
     flat = log_scores.detach().flatten().nan_to_num(-torch.inf)
     scores, places = flat.topk(min(CANDIDATES, len(flat)))
     found = Detections(boxes.detach()[places // log_scores.shape[1]], scores.exp(), places % log_scores.shape[1])
     found = found.where(found.scores > CONFIDENCE)
-    return Detections(*(part.cpu() for part in found.where(suppress(found.boxes, found.labels, OVERLAP))))
+    return Detections(*(part.cpu() for part in found.where(nms(found.boxes, found.labels, OVERLAP))))

@@ -16,14 +16,14 @@ from feint.video.attacks.perturbations import Added, Perturbation
 from feint.video.batches import stacked
 from feint.video.clips import Clips, Truth
 from feint.video.detector import Detections
+from feint.video.job import Job, open_job
 from feint.video.metrics import Scores
-from feint.video.stage import Stage, staged
 
 Threat = Perturbation | PerInstance | None
 
 
 @dataclass(frozen=True, eq=False)
-class Attacked:
+class AttackedBatch:
     """A batch of clips after an attack: its `perturbation`, what was detected, and what the search noted, if any."""
 
     rows: range
@@ -37,45 +37,57 @@ class Attacked:
 def evaluate(
     model: Any, clips: Clips, attack: Threat = None, *, device: str | torch.device | None = None, quiet: bool = True
 ) -> Scores:
-    """The detector's scores on clean clips, under a perturbation, or under a per-instance attack."""
+    """The detector's scores on clean clips, under a perturbation, or under a per-instance attack.
+
+    Args:
+        model: A detector.
+        clips: The clips to score it on.
+        attack: What `Universal.fit` returned, or a `PerInstance` attack to run on each batch.
+        device: Where to run. By default, where the model is.
+        quiet: False shows the progress.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=1).subset([0, 1])
+        >>> detector = video.TemporalDetector("tiny", 1, clips.classes, clips.shape)
+        >>> len(video.evaluate(detector, clips, video.InstanceNoise(steps=1)).detections)
+        2
+    """
     require(
         attack is None or isinstance(attack, Perturbation | PerInstance),
         "A universal attack is fitted on other clips first: pass attack.fit(model, training_clips).",
     )
-    if isinstance(attack, PerInstance):
-        staging = replace(attack, device=device or attack.device).staged(model, clips)
-    else:
-        staging = staged(model, clips, device=device)
-    with showing(quiet), staging as stage:
-        return scored(stage, attack)
+    seed, device = getattr(attack, "seed", 0), device or getattr(attack, "device", None)
+    with showing(quiet), open_job(model, clips, seed=seed, device=device) as job:
+        return score_clips(job, attack)
 
 
-def scored(stage: Stage, attack: Threat = None, watch: Callable[[Attacked], None] = lambda batch: None) -> Scores:
-    """By the plain float32 model, on frames rounded to 8 bits. `watch` sees each batch."""
+def score_clips(job: Job, attack: Threat = None, watch: Callable[[AttackedBatch], None] = lambda batch: None) -> Scores:
+    """By the deployed model, on frames rounded to 8 bits. `watch` sees each batch."""
     detections, truths = [], []
     with task("Searching each clip" if isinstance(attack, PerInstance) else "Scoring") as tick:
-        work = partial(_attacked, stage, attack, torch.Generator().manual_seed(0), tick)
-        for batch in stage.each(work, getattr(attack, "batch_size", None)):
+        work = partial(_attack_batch, job, attack, torch.Generator().manual_seed(0), tick)
+        for batch in job.map_batches(work, getattr(attack, "batch_size", None)):
             detections += batch.detections
             truths += batch.truths
             watch(batch)
-    return Scores(stage.clips.classes, detections, truths)
+    return Scores(job.clips.classes, detections, truths)
 
 
-def _attacked(
-    stage: Stage, attack: Threat, generator: torch.Generator, tick: Callable[[float], None], rows: range
-) -> Attacked:
-    clips, notes, tick = stage.read(rows), {}, part_of(tick, len(rows) / len(stage.clips))
-    batch, perturbation = stacked(clips, stage.device), None
+def _attack_batch(
+    job: Job, attack: Threat, generator: torch.Generator, tick: Callable[[float], None], rows: range
+) -> AttackedBatch:
+    clips, notes, tick = job.read(rows), {}, part_of(tick, len(rows) / len(job.clips))
+    batch, perturbation = stacked(clips, job.model.device), None
     if isinstance(attack, PerInstance):
-        found = attack.search(stage, batch, tick)
+        found = attack.search(job, batch, tick)
         perturbation, notes = attack.perturbation(found.change), found.notes
     else:
-        perturbation = None if attack is None else _for_rows(attack, rows, len(stage.clips))
+        perturbation = None if attack is None else _for_rows(attack, rows, len(job.clips))
         tick(1)
     x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
     truths = [Truth(*(getattr(clip, field.name) for field in fields(Truth))) for clip in clips]
-    return Attacked(rows, x, perturbation, stage.detect(x), truths, notes)
+    return AttackedBatch(rows, x, perturbation, job.detect(x), truths, notes)
 
 
 def _for_rows(perturbation: Perturbation, rows: range, count: int) -> Perturbation:

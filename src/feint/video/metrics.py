@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from feint.options.video import WORKING
 from feint.video.boxes import covered, iou
 from feint.video.clips import Truth
 from feint.video.detector import Detections
 
 OVERLAP = 0.5
-WORKING = 0.3
-"""The confidence at which objects are counted, unless another is given."""
 
 HIT, MISS, IGNORED = 1, 0, -1
 
@@ -39,7 +38,24 @@ def judge(found: Detections, truth: Truth) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """The detections in a set of clips, judged against their truth. A class with no objects has no AP."""
+    """The detections in a set of clips, judged against their truth. A class with no objects has no AP.
+
+    AP is PASCAL VOC's, over all points (Everingham et al. 2010). `map` is its mean over the classes, and `ap` by class.
+
+    Args:
+        classes: The names that labels index.
+        detections: What was found in each clip.
+        truths: Each clip's true boxes.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=1)
+        >>> truth = clips.truth(0)
+        >>> perfect = video.Detections(truth.boxes, torch.ones(len(truth.boxes)), truth.labels)
+        >>> video.Scores(clips.classes, [perfect], [truth]).map
+        1.0
+    """
 
     classes: Sequence[str]
     detections: Sequence[Detections]
@@ -85,6 +101,14 @@ class Scores:
         """For each clip, the detections of that confidence that are of no object."""
         pairs = zip(self.detections, self._judged, strict=True)
         return [found.where((verdicts == MISS) & (found.scores >= confidence)) for found, (verdicts, _) in pairs]
+
+    def subset(self, rows: Sequence[int]) -> "Scores":
+        return Scores(self.classes, [self.detections[row] for row in rows], [self.truths[row] for row in rows])
+
+    def replacing(self, rows: Sequence[int], other: "Scores") -> "Scores":
+        """These scores, with the `other`'s detections in the clips at these rows."""
+        theirs = dict(zip(rows, other.detections, strict=True))
+        return Scores(self.classes, [theirs.get(row, own) for row, own in enumerate(self.detections)], self.truths)
 
     def kept(self, clean: "Scores") -> dict[str, float]:
         """The share of its `clean` AP that each class keeps, where it had any."""

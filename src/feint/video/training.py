@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from feint.core.checkpoint import Checkpoint
-from feint.core.engine import frozen, pick_device, seeded, tune
+from feint.core.engine import Tuner, frozen, pick_device, seeded
 from feint.core.errors import choose, require
 from feint.core.progress import showing
 from feint.core.provenance import make_origin
@@ -58,13 +58,13 @@ def train(
         if out is not None:
             origin = training_origin("train", clips, seed, updates or effort, stem, **network.recipe)
             check_model_file(Path(out), origin, force)
-        lessons = Lessons(clips.at(size=network.size), Detector(network.to(place)), place, seed)
+        loader = TrainLoader(clips.at(size=network.size), Detector(network.to(place)), place, seed)
         if out is not None:
-            checkpoint = Checkpoint.of(Path(out).parent, network, origin, planned, lessons.size, place.type)
+            checkpoint = Checkpoint.of(Path(out).parent, network, origin, planned, loader.size, place.type)
         fit(
             network,
             lambda batch: network.loss(network(batch["x"]), batch).mean(),
-            lessons.batches,
+            loader.batches,
             updates=planned,
             rate=RATE / 2 if stem else RATE,
             decay=DECAY,
@@ -90,7 +90,7 @@ def untrained(
 ) -> TemporalDetector:
     """A detector with anchors for these clips. Unless `size` is given, it reads them as large as its preset allows."""
     require(isinstance(clips, Clips), "Clips must come from video.load(...).")
-    check_teachable(clips)
+    check_labelled(clips)
     shrink = min(
         1, *(most / side for most, side in zip(choose("preset", preset, PRESETS).largest, clips.shape, strict=True))
     )
@@ -111,14 +111,14 @@ def check_known(clips: Clips) -> None:
     )
 
 
-def check_teachable(clips: Clips) -> None:
+def check_labelled(clips: Clips) -> None:
     check_known(clips)
     require(clips.labelled, f"{clips.name} has no labels to train on. Give KITTI, nuScenes or COCO JSON.")
     for name, boxes in clips.counts().items():
         require(boxes, f"{clips.name} has no box of the class {name!r} to learn from. Change --classes.")
 
 
-class Lessons:
+class TrainLoader:
     """Augmented batches of clips. Each depends on the seed and its number alone, so training can resume anywhere.
 
     The built-in detector takes frames of any size, so it learns from half of each wide one, at half the cost.
@@ -130,8 +130,8 @@ class Lessons:
         self.window = (STRIDE * -(-width // 2 // STRIDE) if narrow else width, height)
         with frozen(detector.model):
             x = self._batch(0, 1)["x"]
-            self.tuned = tune(partial(detector.summary, resize=False), x)
-        self.size = min(BATCH, self.tuned.most(device))
+            self.tuned = Tuner(partial(detector.summary, resize=False), x).fastest
+        self.size = min(BATCH, self.tuned.max_batch_size(device))
 
     def batches(self, start: int, repeats: int = 1) -> Iterator[State]:
         """From the `start`th on, with each one given `repeats` times in a row."""

@@ -1,7 +1,8 @@
-"""What holds for every attack. A new attack is tested by adding a row to ATTACKS."""
+"""What holds for every attack in the registry."""
 
 import random
 from copy import deepcopy
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -9,42 +10,41 @@ import pytest
 import torch
 import toys
 
-from feint import series
-from feint.series.auditing.attacks import ATTACKS as AUDITED
+from feint import FeintError, series
+from feint.audit.attack import list_attacks
+from feint.core.engine import Tuner, frozen, tuning
 from feint.series.models import MODELS
 
 DATA = toys.data()
 X, Y = DATA.test.x[:6], DATA.test.y[:6]
 LINEAR = toys.Linear(DATA.train.x, DATA.train.y)
 LENIENT = series.Custom(lambda x: x.diff().square().mean((1, 2)) - 3)
-WAYS = {"sum": series.Sum(1e-4), "harmonic": series.Harmonic(), "hypercone": series.Hypercone()}
-WAYS["orthogonal"] = series.Orthogonal()
-PLAIN = {
-    "ifgsm": partial(series.IFGSM, step_size=0.1, steps=10),
-    "pgd": partial(series.PGD, steps=16, restarts=1),
-    "simba": partial(series.SimBA, step_size=0.6, queries=120),
+OFFERED = {"reference": DATA.train, "eps": 0.6, "norm": "linf"}
+SHORTER = {
+    series.IFGSM: {"step_size": 0.1, "steps": 10},
+    series.PGD: {"steps": 16, "restarts": 1},
+    series.SimBA: {"step_size": 0.6, "queries": 120},
+    series.SGM: {"steps": 50, "smoothness": 0.01, "l2": 0.01},
+    series.Minimal: {"steps": 15},
+    series.Natural: {"guides": [toys.guide()], "steps": 12},
+    series.NaturalBlackbox: {"guides": [toys.guide()], "queries": 200},
+    series.Boundary: {"queries": 200},
+    series.Transfer: {"surrogates": [toys.Linear(*toys.waves(seed=5))]},
 }
-ATTACKS = {
-    **PLAIN,
-    **{
-        f"{family}+{name}": partial(PLAIN[family], conceal=way, guides=[LENIENT])
-        for family in PLAIN
-        for name, way in WAYS.items()
-        if family != "simba" or name in ("sum", "harmonic")
-    },
-    "sgm": partial(series.SGM, steps=50, smoothness=0.01, l2=0.01),
-    "minimal": partial(series.Minimal, steps=15),
-    "natural": partial(series.Natural, reference=DATA.train, guides=[toys.guide()], steps=12),
-    "natural-blackbox": partial(series.NaturalBlackbox, reference=DATA.train, guides=[toys.guide()], queries=200),
-    "boundary": partial(series.Boundary, reference=DATA.train, queries=200),
-    "transfer": partial(series.Transfer, stand_ins=[toys.Linear(*toys.waves(seed=5))]),
-    "noise": series.Noise,
-}
+"""Settings that suit the toy data. An attack that isn't here runs with its defaults."""
+
+
+ATTACKS = list_attacks("series")
 
 
 @pytest.fixture(params=ATTACKS)
 def make(request):
-    return partial(ATTACKS[request.param], eps=0.6, norm="linf")
+    entry = ATTACKS[request.param]
+    settings = {field.name: OFFERED[field.name] for field in fields(entry.kind) if field.name in OFFERED}
+    settings |= SHORTER.get(entry.kind, {}) | entry.fixed
+    if (way := settings.get("conceal")) is not None:
+        settings |= {"guides": [LENIENT], "conceal": series.Sum(1e-4) if isinstance(way, series.Sum) else way}
+    return partial(entry.kind, **settings)
 
 
 def layered():
@@ -53,13 +53,13 @@ def layered():
         return toys.Layered(DATA.train.x, DATA.train.y)
 
 
-def test_every_attack_of_an_audit_has_a_row():
-    assert ATTACKS.keys() == AUDITED.keys()
-
-
 def test_it_fools_a_linear_model(make):
     result = make()(LINEAR, X, Y)
-    assert result.fooled.float().mean() >= (0 if make.func is series.Noise else 0.5)
+    if make.func is series.Noise:  # the control aims at nothing: it moves every value, up as often as down
+        change = result.adversarial - X
+        assert (change.abs() > 0.5999).all() and abs(change.sign().mean()) < 0.15 and not result.fooled.all()
+    else:
+        assert result.fooled.float().mean() >= 0.5
     assert result.size[result.fooled].tolist() == (result.adversarial - X).abs().amax((1, 2))[result.fooled].tolist()
 
 
@@ -165,10 +165,47 @@ def test_it_reads_other_kinds_of_output(make, head):
     assert torch.equal(result.fooled, LINEAR(result.adversarial).argmax(1) != Y)
 
 
+@pytest.mark.parametrize(
+    "hide",
+    [
+        torch.Tensor.detach,
+        lambda x: (x * 100).round() / 100,
+        lambda x: x + (x - x).sqrt(),
+        lambda x: torch.from_numpy(x.numpy()),
+    ],
+    ids=["missing", "zero", "NaN", "NumPy"],
+)
+def test_a_hidden_gradient_is_never_taken_for_robustness(make, hide):
+    model, attack = toys.Wrapped(LINEAR, lambda inner, x: inner(hide(x))), make()
+    if attack.gradients:
+        with pytest.raises(FeintError, match="gradient"):
+            attack(model, X, Y)
+    else:
+        assert torch.equal(attack(model, X, Y).fooled, attack(LINEAR, X, Y).fooled)
+
+
+@pytest.mark.parametrize("value", [-1e9, torch.finfo(torch.float32).min, -torch.inf])
+def test_a_masked_class_changes_nothing(make, value):
+    model = toys.Wrapped(LINEAR, lambda inner, x: torch.nn.functional.pad(inner(x), (0, 1), value=value))
+    masked, plain = make()(model, X, Y), make()(LINEAR, X, Y)
+    assert torch.equal(masked.fooled, plain.fooled)
+    torch.testing.assert_close(masked.size, plain.size, rtol=0.02, atol=0)
+
+
+def test_what_it_finds_counts_in_an_audit(make, audit):
+    """Beside it runs an attack that finds nothing, and then the checks, which may find more."""
+    attacks = {"idle": series.PGD(eps=1e-6, steps=1), "own": make()}
+    report = audit(LINEAR, DATA, eps=0.6, attacks=attacks, limit=6)
+    result = report.adversarial["own"]
+    inside = (result.adversarial - DATA.test.x[report.test_rows]).abs().amax((1, 2)) <= 0.6
+    assert report.robust_accuracy <= 1 - float((result.fooled & inside).float().mean()) + 1e-6
+    assert report.attacks["own"]["success_in_budget"] == pytest.approx(float((result.fooled & inside).float().mean()))
+
+
 def test_a_targeted_attack_reaches_its_target_or_changes_nothing(make):
     x, y = toys.waves(count=6, classes=3, seed=1)
     model = toys.Linear(*toys.waves(classes=3))
-    result = make(target=2, eps=1.0, **({"stand_ins": [model]} if make.func is series.Transfer else {}))(model, x, y)
+    result = make(target=2, eps=1.0, **({"surrogates": [model]} if make.func is series.Transfer else {}))(model, x, y)
     changed = (result.adversarial != x).flatten(1).any(1)
     assert torch.equal(changed, (result.predicted == 2) & (y != 2)) and torch.equal(changed, result.fooled)
     assert changed.any() or make.func is series.Noise
@@ -194,14 +231,19 @@ def test_a_batch_that_runs_out_of_memory_is_halved(make):
 
 @pytest.fixture(scope="module", params=MODELS)
 def trained(request):
-    return series.train(request.param, DATA.train, updates=60, quiet=True)
+    model, (x, y) = series.train(request.param, DATA.train, updates=60, quiet=True), toys.waves(100, seed=2)
+    return model, float(series.Minimal(steps=10, restarts=0)(model, x[:16], y[:16]).size.quantile(0.75)) * 1.3
 
 
 @pytest.mark.slow
-def test_the_tuned_path_succeeds_as_often_as_plain_float32(make, trained):
-    x, y = toys.waves(100, seed=2)
-    eps = float(series.Minimal(steps=10, restarts=0)(trained, x[:16], y[:16]).size.quantile(0.75)) * 1.3
-    tuned, plain = (make(eps=eps, tuned=tuned)(trained, x, y).fooled.sum() for tuned in (True, False))
+def test_half_precision_succeeds_as_often_as_plain_float32(make, trained, monkeypatch):
+    """bfloat16 is forced on, whatever the model's size, and is emulated where the processor has none."""
+    monkeypatch.setattr(tuning, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(tuning, "HALF_PAYS", 0)
+    (model, eps), (x, y) = trained, toys.waves(100, seed=2)
+    with frozen(model):
+        assert Tuner(model, x).fastest.half
+    tuned, plain = (make(eps=eps, tuned=tuned)(model, x, y).fooled.sum() for tuned in (True, False))
     # Half of these series sit on the budget's edge. A search that zigzags between model and guide amplifies rounding.
-    # The tuned path may win a few more: it retries near misses, and the plain model confirms every win.
+    # The tuned path may win a few more: it polishes near misses, and the plain model confirms every win.
     assert -5 <= plain - tuned <= (3 if make().guides else 1)

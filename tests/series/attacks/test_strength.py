@@ -51,8 +51,8 @@ def test_minimal_does_not_leap_over_a_band_of_the_other_class(norm):
 
 
 def test_minimal_gives_zero_where_wrong_already_and_inf_where_it_finds_nothing():
-    constant = toys.Wrapped(LINEAR, lambda inner, x: 0 * inner(x) + torch.tensor([2.0, -1.0]))
-    result = series.Minimal()(constant, X[:2], Y[:2])
+    bounded = toys.Wrapped(LINEAR, lambda inner, x: (0.01 * inner(x)).sin() + torch.tensor([2.0, -1.0]))
+    result = series.Minimal()(bounded, X[:2], Y[:2])
     assert result.size.tolist() == [torch.inf, 0] and torch.equal(result.adversarial, X[:2])
 
 
@@ -151,9 +151,25 @@ def test_a_grid_gives_what_each_of_its_settings_does():
         torch.testing.assert_close(result.adversarial, attack(LINEAR, X, Y).adversarial)
 
 
-def test_a_grid_refuses_settings_that_it_could_not_honour():
-    with pytest.raises(FeintError, match="differ only"):
-        series.Attack.grid([series.PGD(eps=0.1, steps=5), series.PGD(eps=0.1, steps=9)], LINEAR, X, Y)
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        ("steps", 5, 9),
+        ("mask", series.mask(X, [0]), series.mask(X, [1])),
+        ("bounds", (0, 9), (0, 5)),
+        ("quantum", [0.1, 0.1], [0.1, 0.2]),
+        ("guides", [], [toys.guide()]),
+    ],
+)
+def test_a_grid_refuses_settings_that_it_could_not_honour(name, first, second):
+    with pytest.raises(FeintError, match=f"differ only.*not in {name}"):
+        series.Attack.grid([series.PGD(eps=0.1, **{name: value}) for value in (first, second)], LINEAR, X, Y)
+
+
+def test_a_grid_takes_equal_masks_and_a_budget_of_zero():
+    grid = [series.PGD(eps=eps, mask=series.mask(X, [0])) for eps in (0, 1)]
+    idle, strong = series.Attack.grid(grid, LINEAR, X, Y)
+    assert torch.equal(idle.adversarial, X) and torch.equal(strong.adversarial, grid[1](LINEAR, X, Y).adversarial)
 
 
 def test_natural_gets_past_a_monitor_that_catches_pgd(trained):

@@ -10,10 +10,11 @@ import toys
 
 import feint
 from feint import FeintError, series
-from feint.core.search import Found
-from feint.series.auditing.attacks import ATTACKS
+from feint.audit.attack import list_attacks
+from feint.core.search import SearchResult
 from feint.series.auditing.effort import EFFORTS
 
+ATTACKS = list_attacks("series")
 DATA = toys.data()
 LINEAR = toys.Linear(DATA.train.x, DATA.train.y)
 DISTANCE = LINEAR.distance(DATA.test.x, DATA.test.y, "linf")
@@ -55,12 +56,11 @@ def test_every_attack_runs_and_the_folder_tells_the_truth(audit, tmp_path):
 
 
 def test_the_default_budget_on_gunpoint():
-    from feint.series.auditing.case import default_eps
-    from feint.series.metrics import Yardstick
+    from feint.series.metrics import TrainStats, default_eps
 
-    yardstick = Yardstick(series.load("GunPoint").train)
-    assert float(default_eps(yardstick, "linf")) == pytest.approx(0.1, rel=0.01)
-    assert float(default_eps(yardstick, "l2")) == pytest.approx(0.1 * 150**0.5, rel=0.01)
+    stats = TrainStats(series.load("GunPoint").train)
+    assert float(default_eps(stats, "linf")) == pytest.approx(0.1, rel=0.01)
+    assert float(default_eps(stats, "l2")) == pytest.approx(0.1 * 150**0.5, rel=0.01)
 
 
 def test_a_seed_repeats_and_the_trained_model_is_saved(audit, tmp_path):
@@ -161,7 +161,7 @@ def test_swapping_in_a_real_series_of_another_class_is_no_evasion(audit):
     @dataclass(frozen=True, kw_only=True)
     class Swap(series.Attack):
         def search(self, job):
-            return Found(DATA.train.x[1 - job.state["label"]] - job.x, job.x[:, 0, 0])
+            return SearchResult(DATA.train.x[1 - job.state["label"]] - job.x, job.x[:, 0, 0])
 
     swap = audit(LINEAR, DATA, attacks=[Swap()]).attacks["swap"]
     assert swap["success"] == 1 and swap["detected"] < 0.6 and swap["relative_size"] >= 1 and swap["evasion"] == 0
@@ -219,8 +219,8 @@ def test_other_kinds_of_model_get_the_same_figure(audit, function, settings):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda inner, x: torch.nn.LSTM(2, 4)(x), r"passed the model float32 \(2, 2, 24\).*RuntimeError.*--layout nlc"),
-        (lambda inner, x: x, r"got \(2, 2, 24\) back instead of \(2, classes\)"),
+        (lambda inner, x: torch.nn.LSTM(2, 4)(x), r"passed the model float32 \(4, 2, 24\).*RuntimeError.*--layout nlc"),
+        (lambda inner, x: x, r"got \(4, 2, 24\) back instead of \(4, classes\)"),
         (lambda inner, x: inner(x).repeat(1, 2), "scores for 4 classes back, but the data has 2"),
         (lambda inner, x: inner(x) * torch.nan, "passed the model.*got NaN back.*division"),
         (lambda inner, x: inner(x).flip(1), "passed the model.*order 0, 1.*--classes 1,0"),

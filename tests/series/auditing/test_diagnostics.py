@@ -1,5 +1,6 @@
 """Each diagnostic fires on a model built to have its fault, and stays quiet on a sound one."""
 
+import numpy as np
 import pytest
 import torch
 import toys
@@ -106,3 +107,33 @@ def test_attacks_that_do_not_search_the_budget(audit, attack):
 
 def test_a_judge_that_never_fires(audit):
     assert failed(audit(LINEAR, DATA, attacks="pgd", judges=[lambda x: x[:, 0, 0] * 0])) == {"judges"}
+
+
+def banded(**options):
+    """Two of 100 series lie 0.1 from a narrow band of the other class, which one long step jumps over."""
+    y = torch.arange(140) % 2
+    x = 0.02 * torch.randn(140, 1, 12, generator=torch.Generator().manual_seed(1))
+    x[:, 0, 0] += 4 * y - 2
+    x[[51, 77], 0, 3] = 2.9
+    model = wrapped(lambda _, x: x[:, 0, 0] - 6 * torch.exp(-(((x[:, 0, 3] - 3) / 0.05) ** 2)))
+    options = {"eps": 0.3, "attacks": [series.PGD(eps=0.3, steps=1)], "fail_under": 1.0, "limit": None, **options}
+    return model, series.Data(x[:40], y[:40], x[40:], y[40:]), options
+
+
+@pytest.mark.parametrize("limits", [{}, {"bounds": (-9, 9)}, {"only_steps": [(0, 6)]}, {"target": "0"}], ids=str)
+def test_the_few_wins_of_a_check_count_and_are_saved(audit, limits, tmp_path):
+    model, data, options = banded(**limits)
+    report, saved = audit(model, data, out=tmp_path, **options), np.load(tmp_path / "adversarial.npz")
+    assert report.attacks["pgd"]["success"] == 0 and report.robust_accuracy == 0.98 and not report.gate["passed"]
+    assert ((model(torch.from_numpy(saved["checks"])) > 0).numpy() != saved["labels"]).nonzero()[0].tolist() == [11, 37]
+    assert np.abs(saved["checks"] - saved["clean"]).max() <= 0.3
+
+
+@pytest.mark.parametrize("limits", [{"bounds": (0, 9)}, {"only_channels": [0]}, {"target": "0"}], ids=str)
+def test_a_search_that_is_stuck_is_noticed_under_limits_too(audit, limits):
+    model = wrapped(lambda inner, x: inner(2 * x.detach() - x))
+    assert "unbounded" in failed(audit(model, DATA, eps=0.01, attacks="pgd,minimal", limit=12, **limits))
+
+
+def test_limits_that_forbid_any_win_are_no_fault(audit):
+    assert audit(LINEAR, DATA, attacks="pgd", bounds=(2.5, 4.5), only_steps=[(0, 1)], limit=12).conclusive

@@ -11,7 +11,7 @@ from feint.core.errors import require
 T = TypeVar("T")
 
 
-def fitting(work: Callable[[int], T], size: int) -> tuple[T, int]:
+def halve_on_oom(work: Callable[[int], T], size: int) -> tuple[T, int]:
     """`work(size)`, with the size halved for as long as a GPU runs out of memory, and the size that it ended on."""
     while True:
         try:
@@ -31,7 +31,7 @@ def batched(work: Callable[[range], T], count: int, size: int) -> Iterator[T]:
         return work(range(start, start + size))
 
     while start < count:
-        result, size = fitting(attempt, min(size, count - start))
+        result, size = halve_on_oom(attempt, min(size, count - start))
         start += size
         yield result
 

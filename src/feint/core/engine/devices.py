@@ -29,7 +29,7 @@ def device_of(model: object, default: torch.device) -> torch.device:
     return next((tensor.device for tensor in tensors), default)
 
 
-def on_device(model: T, device: torch.device) -> T:
+def to_device(model: T, device: torch.device) -> T:
     """`model` if it is there already, else a copy that is: the caller's model never moves."""
     if isinstance(model, nn.Module) and device_of(model, device) != device:
         return copy_model(model).to(device)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from feint.core.norms import each
+from feint.core.norms import batch_view
 
 LAYERS = (F.conv1d, F.conv2d, F.conv3d, F.linear)
 
@@ -54,4 +54,4 @@ class _Watch(TorchFunctionMode):
         _, weight, bias = self.made[id(x)]
         gain = (variance + eps).rsqrt() * (1 if affine["weight"] is None else affine["weight"])
         shift = ((0 if bias is None else bias) - mean) * gain + (0 if affine["bias"] is None else affine["bias"])
-        self.pairs.append((id(weight), id(mean), (weight * each(gain, weight), shift)))
+        self.pairs.append((id(weight), id(mean), (weight * batch_view(gain, weight), shift)))

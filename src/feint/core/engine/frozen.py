@@ -1,37 +1,70 @@
 """Borrowing a model: as deployed while we have it, and as we found it afterwards."""
 
-import threading
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
 
 
-@contextmanager
-def frozen(*models: object) -> Iterator[None]:
-    """Evaluation mode, true float32 and no weight gradients, also for modules that a function turns out to call.
+class Freezer:
+    """Puts modules in evaluation mode with no weight gradients, and leaves it to `undo` to restore them.
 
     A module may offer `precomputed()`, a context in which it caches what depends on its weights alone.
     """
-    seen: set[nn.Module] = set()
-    thread = threading.get_ident()
+
+    def __init__(self, undo: ExitStack) -> None:
+        self.undo = undo
+        self.seen: set[nn.Module] = set()
+
+    def freeze(self, model: object) -> None:
+        model = getattr(model, "__self__", model)
+        if isinstance(model, nn.Module) and model not in self.seen:
+            modules = [module for module in model.modules() if module not in self.seen]
+            self.seen.update(modules)
+            _guard_state(modules, self.undo)
+            _freeze(modules, self.undo)
+
+
+_FREEZER: ContextVar[Freezer | None] = ContextVar("freezer", default=None)
+
+
+@contextmanager
+def frozen(*models: object) -> Iterator[Freezer]:
+    """Freezes the models, and any other module that is called under `freezing_callees`, until the block ends."""
     with ExitStack() as undo:
-
-        def freeze(model: object, *_: object) -> None:
-            if isinstance(model, nn.Module) and model not in seen and threading.get_ident() == thread:
-                modules = [module for module in model.modules() if module not in seen]
-                seen.update(modules)
-                _guard_buffers(modules, undo)
-                _freeze(modules, undo)
-
+        freezer = Freezer(undo)
+        undo.callback(_FREEZER.reset, _FREEZER.set(freezer))
+        undo.enter_context(uncompiled())
         for model in models:
-            freeze(getattr(model, "__self__", model))
-        undo.callback(nn.modules.module.register_module_forward_pre_hook(freeze).remove)
-        undo.enter_context(repeatable())
-        if torch.cuda.is_initialized():
-            _borrow(torch.backends.cudnn, "allow_tf32", False, undo)
-            _borrow(torch.backends.cuda.matmul, "allow_tf32", False, undo)
+            freezer.freeze(model)
+        yield freezer
+
+
+@contextmanager
+def freezing_callees() -> Iterator[None]:
+    """Goes round each call of the user's code, since a function only shows which modules it uses by calling them."""
+    freezer = _FREEZER.get()
+
+    def freeze(module: nn.Module, _: object) -> None:
+        if freezer is not None and _FREEZER.get() is freezer:  # the hook also sees other threads' calls
+            freezer.freeze(module)
+
+    with nn.modules.module.register_module_forward_pre_hook(freeze):
+        yield
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Runs `torch.compile`d code eagerly: a search changes shapes and hooks too often for compiling to pay."""
+    with ExitStack() as undo:
+        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and importing it takes a second
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
+            undo.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "Using `torch.compile.*global hooks")  # ours may well fire twice
         yield
 
 
@@ -58,10 +91,12 @@ def set_training(model: nn.Module, training: bool) -> None:
         module.training = training
 
 
-def _guard_buffers(modules: list[nn.Module], undo: ExitStack) -> None:
+def _guard_state(modules: list[nn.Module], undo: ExitStack) -> None:
+    """Some models count calls, track statistics or carry a hidden state even in evaluation mode."""
     for module in modules:
         for name, buffer in module.named_buffers(recurse=False):
             undo.callback(_restore, module, name, buffer, buffer.clone())
+        undo.callback(_restore_attributes, module, dict(vars(module)))
 
 
 def _freeze(modules: list[nn.Module], undo: ExitStack) -> None:
@@ -85,7 +120,16 @@ def _borrow(owner: object, name: str, value: object, undo: ExitStack) -> None:
 
 
 def _restore(module: nn.Module, name: str, buffer: Tensor, saved: Tensor) -> None:
-    """Some models count calls or track statistics even in evaluation mode."""
     setattr(module, name, buffer)
     if not buffer.is_inference() and not torch.equal(buffer, saved):
         buffer.data.copy_(saved)
+
+
+def _restore_attributes(module: nn.Module, saved: dict[str, object]) -> None:
+    """Puts back those that now hold a tensor, or a tuple such as an LSTM's state."""
+    attributes = vars(module)
+    for name in [name for name, value in attributes.items() if isinstance(value, Tensor | tuple)]:
+        if name in saved:
+            attributes[name] = saved[name]
+        else:
+            del attributes[name]

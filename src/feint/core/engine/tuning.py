@@ -9,8 +9,8 @@ from torch import Tensor
 
 from feint.core.engine.folding import Folds, find_folds
 from feint.core.engine.kernels import Kernels, Untouched, has_bfloat16
-from feint.core.errors import FeintError
-from feint.core.norms import dot, size, unit
+from feint.core.errors import FeintError, describe
+from feint.core.norms import dot, norm, normalise
 from feint.core.step import gradient
 
 Forward = Callable[[Tensor], Tensor]
@@ -52,7 +52,7 @@ class Tuned:
         memory = torch.cuda.get_device_properties(device).total_memory // 8 if device.type == "cuda" else CPU_MEMORY
         return max(1, memory // sum(tuned.footprint for tuned in (self, *others)))
 
-    def most(self, device: torch.device) -> int:
+    def max_batch_size(self, device: torch.device) -> int:
         """How many samples fit at all, for work that needs them in one batch."""
         memory = torch.cuda.get_device_properties(device).total_memory // 3 if device.type == "cuda" else 2 << 30
         return max(1, memory // self.footprint)
@@ -64,51 +64,64 @@ class Tuner:
     def __init__(self, forward: Forward, x: Tensor) -> None:
         self.forward, self.x = forward, x[: max(1, min(8, (1 << 14) // x[0].numel()))]
         self.output, self.slope, self.footprint = _measure(forward, self.x)
-        self.scale = float(self.output.abs().nan_to_num(0, 0, 0).max())
+        self.ordinary = _find_ordinary(self.output)
+        self.scale = float(self.output.where(self.ordinary, 0).abs().max())
         self.plain = Tuned(forward, 1e-6 * self.scale, self.footprint)
 
     @cached_property
     def exact(self) -> Tuned:
         """The fastest path in float32."""
-        folded = self._tried(Kernels(False, self._folds)) if self._folds.norms else None
-        return folded or self._tried(Kernels()) or self.plain
+        folded = self._try(Kernels(False, self._folds)) if self._folds.norms else None
+        return folded or self._try(Kernels()) or self.plain
 
     @cached_property
     def fastest(self) -> Tuned:
         pays = self.footprint > HALF_PAYS and has_bfloat16(self.x.device)
-        return (self._tried(Kernels(True, self._folds)) if pays else None) or self.exact
+        return (self._try(Kernels(True, self._folds)) if pays else None) or self.exact
+
+    def path(self, *, tuned: bool, half: bool = True) -> Tuned:
+        return self.plain if not tuned else self.fastest if half else self.exact
 
     @cached_property
     def _folds(self) -> Folds:
         return find_folds(self.forward, self.x)
 
-    def _tried(self, kernels: Kernels) -> Tuned | None:
+    def _try(self, kernels: Kernels) -> Tuned | None:
         try:
             output, slope, _ = _measure(replace(self.plain, kernels=kernels), self.x)
         except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
             return None
-        error = float((output - self.output).abs().max())
-        agreement = float(torch.where(size(self.slope, "linf") > 0, dot(unit(self.slope), unit(slope)), 1).mean())
+        cosines = dot(normalise(self.slope), normalise(slope))
+        agreement = float(torch.where(norm(self.slope, "linf") > 0, cosines, 1).mean())
         tolerance, least = (0.03, 0.97) if kernels.half else (1e-4, 0.999)
-        holds = error <= tolerance * self.scale and agreement >= least
-        return replace(self.plain, error=max(error, self.plain.error), kernels=kernels) if holds else None
+        errors = (output - self.output).abs()
+        if not (errors <= tolerance * self.output.abs().clamp_min(self.scale)).all() or not agreement >= least:
+            return None
+        error = float(errors.where(self.ordinary, 0).max())
+        return replace(self.plain, error=max(error, self.plain.error), kernels=kernels)
 
 
-def tune(forward: Forward, x: Tensor, *, half: bool = True, plain: bool = False) -> Tuned:
-    tuner = Tuner(forward, x)
-    return tuner.plain if plain else tuner.fastest if half else tuner.exact
-
-
-def survives_backward(forward: Forward, x: Tensor) -> bool:
-    """False for a function that, say, goes through NumPy or overwrites what its backward pass needs."""
+def find_backward_error(forward: Forward, x: Tensor) -> str | None:
+    """What taking a gradient raises, if anything: the function may go through NumPy, or overwrite what it saved."""
     try:
         with torch.enable_grad():
             gradient(forward(x := x.detach().clone().requires_grad_()), x)
     except torch.OutOfMemoryError:
         raise
-    except (RuntimeError, FeintError):
-        return False
-    return True
+    except Exception as error:  # the user's code may raise anything
+        return describe(error)
+    return None
+
+
+def _find_ordinary(output: Tensor) -> Tensor:
+    """Which outputs show how large the function's rounding errors are.
+
+    One that is far larger than the rest, such as a class masked at -1e9, says nothing of those that decide. The
+    smallest of a row says nothing either, since it may be a fixed zero or the logarithm of a probability near 1.
+    """
+    sizes = output.reshape(len(output), -1).abs().nan_to_num(torch.inf, torch.inf)
+    usual = sizes.kthvalue(min(2, sizes.shape[1]), 1).values.median()
+    return output.abs() <= (100 * usual).clamp_max(1e8)
 
 
 def _measure(forward: Forward, x: Tensor) -> tuple[Tensor, Tensor, int]:

@@ -1,56 +1,81 @@
-"""The sealed entry: what every attack on series does before and after its own few lines."""
+"""The base class of attacks on series, which does all that comes before and after an attack's own search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, final
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from feint.core.engine import device_of, frozen, on_device, pick_device, seeded
+from feint.audit import attack as shared
+from feint.core.engine import PreparedModel, device_of, seeded
 from feint.core.errors import require
-from feint.core.search import Found
+from feint.core.search import SearchResult
 from feint.series.attacks.job import Job
 from feint.series.attacks.limits import Limits
 from feint.series.attacks.run import Result, Run
 from feint.series.classifier import Classifier
+from feint.series.evaluation import prepare_classifier
 from feint.series.monitors.base import Monitor
 from feint.series.tensors import as_labels, as_series
 
+PER_ROW = ("eps", "step_size", "scale", "smoothness", "l2", "conceal")
+"""The settings that reach a search through its state, and so may differ from one row of a batch to the next."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Attack(Limits, ABC):
-    """Settings that are called as `attack(model, x, y)`. A new attack implements `search`.
+class Attack(Limits, shared.Attack, ABC):
+    """Settings that are called as `attack(model, x, y)` and give a `Result`. A new attack implements `search`.
 
-    `target` is the label to reach: a class index, or a row of zeros and ones where series have several labels. A
-    series that doesn't reach it comes back unchanged. `guides` are the monitors that the attack may look at.
-    The search runs where the model is, unless `device` is given. `tuned=False` runs the model plainly, in float32.
+    An attack that needs gradients raises an error where a series holds only because the model gives none.
+
+    Args:
+        eps: The budget: the largest `norm` of a change. Like all sizes it is in the series' own units, as one number
+            or one for each channel.
+        norm: `linf` or `l2`.
+        bounds: The pair (low, high) that series stay within.
+        quantum: The sensor's smallest step. Changes are whole multiples of it.
+        mask: True where a value may change. It broadcasts against (C, L).
+        target: The label to reach: a class index, or zeros and ones where series have several labels. A series that
+            doesn't reach it comes back unchanged.
+        guides: The monitors that the attack may look at.
+        seed: Seeds its random starts and queries.
+        batch_size: How many series to search at once. By default, as many as fit.
+        device: Where to search. By default, where the model is.
+        tuned: False runs the model plainly, in float32.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> attacks = [series.PGD(eps=0.2), series.PGD(eps=0.4)]
+        >>> [bool(result.fooled) for result in series.Attack.grid(attacks, model, x, y)]
+        [False, True]
     """
 
     target: int | Sequence[int] | None = None
     guides: Sequence[Monitor] = ()
-    seed: int = 0
-    batch_size: int | None = None
-    device: str | torch.device | None = None
-    tuned: bool = True
 
-    gradients: ClassVar[bool] = True
-    """Whether it needs the model's gradients."""
+    task = "series"
     minimises: ClassVar[bool] = False
     """Whether it seeks the smallest change, so that a failure leaves the series as it was and has size inf."""
-    relentless: ClassVar[bool] = False
+    attack_misclassified: ClassVar[bool] = False
     """Whether it also changes series that are misclassified already."""
+    exhaustive: ClassVar[bool] = False
+    """Whether it does its utmost inside a budget, so that an audit may rest on it alone."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("batch_size", "steps", "queries"):
-            count = getattr(self, name, None)
-            require(count is None or count >= 1, f"{name} must be at least 1, not {count}.")
+        Limits.__post_init__(self)
+        shared.Attack.__post_init__(self)
 
     @abstractmethod
-    def search(self, job: Job) -> Found:
+    def search(self, job: Job) -> SearchResult:
         """The best change to each of the job's series."""
+
+    def polish(self, job: Job, change: Tensor) -> SearchResult:
+        """Searches in float32 where half precision ended on a `change` that narrowly missed."""
+        return self.search(job)
 
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
         """What goes into each series' state, and so may differ within a grid: numbers, or (C, 1) tensors."""
@@ -63,40 +88,47 @@ class Attack(Limits, ABC):
     @final
     @classmethod
     def grid(cls, attacks: Sequence[Self], model: Any, x: Any, y: Any, *, trace: bool = False) -> list[Result]:
-        """Runs attacks that differ only in `eps` and their `settings` as one batch. `trace` notes every step."""
-        lead = attacks[0]
-        alike = all(_shared(attack) == _shared(lead) for attack in attacks)
+        """Runs attacks that differ only in sizes and weights as one batch. `trace` notes every step."""
+        first = attacks[0]
+        differing = {name for attack in attacks for name, _ in attack.batch_key() ^ first.batch_key()}
         require(
-            alike, "A grid's attacks must be of one kind, and differ only in sizes and weights such as eps and alpha."
+            not differing,
+            "A grid's attacks may differ only in sizes and weights such as eps and alpha, not in "
+            f"{', '.join(sorted(differing))}. Call these one by one.",
         )
-        with seeded(lead.seed):
+        with seeded(first.seed):
+            if isinstance(model, PreparedModel):  # whoever prepared it has checked the series, and checks the gradients
+                return Run(attacks, model, x, y, trace).results()
             series = as_series(x)
             labels = as_labels(y, len(series))
-            classifier = Classifier.of(model)
-            device = pick_device(lead.device or device_of(classifier.model, series.device))
-            classifier = replace(classifier, model=on_device(classifier.model, device))
-            guides = [on_device(guide, device) for guide in lead.guides]
-            with frozen(classifier.model, *guides):
-                results = Run(attacks, classifier, guides, series.to(device), labels.to(device), trace).results()
-        return [_like(result, x) for result in results]
+            device = first.device or device_of(Classifier.of(model).model, series.device)
+            with prepare_classifier(model, series, labels, None, device) as prepared:
+                run = Run(attacks, prepared, series, labels, trace)
+                results = run.results()
+                run.check_gradients()
+        return [_match_input(result, x) for result in results]
+
+    @final
+    def batch_key(self) -> frozenset[tuple[str, Hashable]]:
+        """All that the rows of one batch must share. Attacks with the same key take the same step."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        kinds = {"kind": type(self), "eps": self.eps is None, "conceal": type(values.get("conceal"))}
+        return frozenset((kinds | {name: _hashable(values[name]) for name in values.keys() - {*PER_ROW}}).items())
 
 
-def _shared(attack: Attack) -> list[object]:
-    """What one batch can't vary from row to row."""
-    varying = ("eps", "step_size", "scale", "smoothness", "l2", "conceal")
-    values = {field.name: getattr(attack, field.name) for field in fields(attack)}
-    kinds = [type(attack), type(values.get("conceal")), attack.eps is None]
-    return [
-        *kinds,
-        *(v for name, v in values.items() if name not in varying and isinstance(v, int | float | str | None)),
-    ]
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, Tensor | np.ndarray):
+        return _hashable(value.tolist())
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
+    return value if isinstance(value, Hashable) else id(value)
 
 
-def _like(result: Result, x: Any) -> Result:
-    """The result in the kind of array, the place and the shape that the series came in."""
+def _match_input(result: Result, x: Any) -> Result:
+    """The result in the kind of array and the shape that the series came in."""
 
     def convert(values: Tensor) -> Any:
-        return values.to(x.device) if isinstance(x, Tensor) else values.cpu().numpy()
+        return values if isinstance(x, Tensor) else values.numpy()
 
     adversarial = result.adversarial[:, 0] if getattr(x, "ndim", 3) == 2 else result.adversarial
     notes = {name: convert(values) for name, values in result.notes.items()}

@@ -1,51 +1,90 @@
-"""What the sealed entry hands an attack: one batch, with the model and the guides on their tuned paths."""
+"""What an attack's `search` is handed: one batch, with the model and the guides on their tuned paths."""
 
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from feint.core.budget import Budget
-from feint.core.engine import Replay, Tuned
+from feint.core.engine import Tuned
 from feint.core.progress import part_of
-from feint.core.search import Found, Stepper, advancing, search
-from feint.core.spaces import Plain
+from feint.core.search import SearchResult, Stepper, make_replay, search
+from feint.core.spaces import Additive
 from feint.core.step import State
 from feint.series.classifier import Classifier
+from feint.series.evaluation import PreparedClassifier
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`state` has the series `x`, their true `label`, the `y` to leave (or, if `targeted`, to reach), and settings.
+    """One batch of series to attack. feint makes it, and `Attack.search` uses its methods.
 
-    `model` gives logits on the fastest path, and `exact` on the fastest one in float32. `last` remembers the step
-    that was searched with last, so that restarts needn't capture it again.
+    Args:
+        prepared: The model.
+        model: Its logits on the fastest path.
+        exact: Its logits on the fastest path in float32.
+        guides: How far each guide's score is above its threshold.
+        budget: The limits on a change. Each series' own `eps` is in the state.
+        rounding: How much a margin may be off in float32.
+        targeted: Whether the state's `y` is the label to reach, rather than the one to leave.
+        seed: The attack's.
+        key: Equal for jobs that differ only in their state.
+        trace: Whether searches note every step.
+        state: The series `x` (and `x64` if they came in float64), their true `label`, `y` and the attack's settings.
+        tick: Reports each share of the work.
+        met_nan: For each series, whether the model has answered NaN so far.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> from feint.core.search import SearchResult
+        >>> class Silence(series.Attack):
+        ...     def search(self, job):
+        ...         return SearchResult(-job.x, job.ask(-job.x))
+        >>> Silence()(lambda x: x.mean((1, 2)) - 1, torch.full((1, 1, 8), 3.0), torch.tensor([1])).fooled
+        tensor([True])
     """
 
-    classifier: Classifier
+    prepared: PreparedClassifier
     model: Tuned
     exact: Tuned
     guides: Sequence[Tuned]
     budget: Budget
+    rounding: float
     targeted: bool
     seed: int
+    key: Hashable
     trace: bool = False
     state: State = field(default_factory=dict)
     tick: Callable[[float], None] = lambda share: None
-    last: list[tuple[Stepper, Replay]] = field(default_factory=list)
+    met_nan: Tensor = field(default_factory=lambda: torch.empty(0))
+
+    def for_batch(self, state: State, tick: Callable[[float], None]) -> Self:
+        return replace(self, state=state, tick=tick, met_nan=torch.zeros_like(state["x"][:, 0, 0], dtype=torch.bool))
+
+    @property
+    def classifier(self) -> Classifier:
+        return self.prepared.adapter
 
     @property
     def x(self) -> Tensor:
         return self.state["x"]
 
     @property
-    def plain(self) -> Plain:
-        return Plain(self.budget)
+    def space(self) -> Additive:
+        """The space of all changes within the budget."""
+        return Additive(self.budget)
+
+    @property
+    def free(self) -> Tensor:
+        """Which values may change."""
+        return self.space.budget_of(self.state).free(self.x)
 
     def logits(self, change: Tensor, state: State) -> Tensor:
-        return self.model(state["x"] + change)
+        return self.model(state.get("x64", state["x"]) + change)
 
     def loss(self, logits: Tensor, state: State) -> Tensor:
         """The log-odds that the attack has won: smooth, for climbing."""
@@ -59,18 +98,21 @@ class Job:
 
     def slack(self, *, exact: bool) -> float:
         """Room for the error of the fastest path, or of float32."""
-        return 8 * self.exact.error if exact else max(2 * self.model.error, 8 * self.exact.error)
+        return self.rounding if exact or not self.model.half else max(2 * self.model.error, self.rounding)
 
     def ask(self, change: Tensor) -> Tensor:
         """The float32 leads of the nearest allowed changes, (N, C, L) or several such: a query for each."""
         copies = change.numel() // self.x.numel()
-        state = {name: torch.cat([rows] * copies) for name, rows in self.state.items() if name in ("x", "y", "eps")}
+        needed = self.state.keys() & {"x", "x64", "y", "eps", "low", "high"}
+        state = {name: torch.cat([self.state[name]] * copies) for name in needed}
         with torch.no_grad():
-            logits = self.exact(state["x"] + self.allowed(change.reshape(state["x"].shape), state))
-            return self.lead(logits, state, exact=True).nan_to_num(-1e3).reshape(change.shape[:-2])
+            logits = self.exact(state.get("x64", state["x"]) + self.allowed(change.reshape(state["x"].shape), state))
+            lead = self.lead(logits, state, exact=True)
+        self.met_nan.logical_or_(lead.isnan().view(copies, -1).any(0))
+        return lead.nan_to_num(-1e3).reshape(change.shape[:-2])
 
     def allowed(self, change: Tensor, state: State) -> Tensor:
-        budget = self.plain.budget_of(state)
+        budget = self.space.budget_of(state)
         return budget.snap(budget.confine(change, state["x"]), state["x"])
 
     def excesses(self, change: Tensor, state: State) -> list[Tensor]:
@@ -94,11 +136,19 @@ class Job:
         """Uniform in [-1, 1] and shaped like `x`. A series' noise depends on that series, never on its batch."""
         seeds = [zlib.crc32(row.numpy().tobytes(), zlib.crc32(f"{self.seed} {draw}".encode())) for row in self.x.cpu()]
         rows = [torch.rand(self.x.shape[1:], generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-        return (2 * torch.stack(rows) - 1).to(self.x.device) * self.budget.free(self.x)
+        return (2 * torch.stack(rows) - 1).to(self.x.device) * self.free
 
-    def search(self, step: Stepper, steps: int, share: float = 1.0, /, **state: Tensor) -> Found:
-        """Runs the loop, from `z` or else from no change, as `share` of this batch's work."""
+    def search(
+        self, step: Stepper, steps: int, share: float = 1.0, /, *, name: str | None = None, **state: Tensor
+    ) -> SearchResult:
+        """Runs the loop, from `z` or else from no change, as `share` of this batch's work.
+
+        A step that reads the series only from its state may be given a `name`. Later searches under that name, in
+        this call or another on the same prepared model, then replay its CUDA graphs instead of capturing their own.
+        """
         state = {**self.state, "z": torch.zeros_like(self.x), **state}
-        if not self.last or self.last[0][0] is not step:
-            self.last[:] = [(step, advancing(step))]
-        return search(step, state, steps, advance=self.last[0][1], trace=self.trace, tick=part_of(self.tick, share))
+        replay = make_replay(step)
+        replay = replay if name is None else self.prepared.keep_replay((self.key, name), replay)
+        found = search(step, state, steps, advance=replay, trace=self.trace, tick=part_of(self.tick, share))
+        self.met_nan.logical_or_(found.notes["met_nan"])
+        return found

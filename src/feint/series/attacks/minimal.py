@@ -1,21 +1,26 @@
 """The smallest change that fools the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
 
+from feint.audit.attack import register
 from feint.core.boundary import to_boundary
 from feint.core.directions import total
-from feint.core.norms import TINY, dot, each, limit, size, steepest
-from feint.core.search import Found, best_of
+from feint.core.norms import TINY, batch_view, dot, norm, project, steepest
+from feint.core.search import SearchResult, best_of
 from feint.core.step import Outcome, State, Step, gradient
 from feint.core.updates import Tighten
 from feint.series.attacks.base import Attack
-from feint.series.attacks.gradient import units
 from feint.series.attacks.job import Job
-from feint.series.tensors import PerChannel, per_channel
+from feint.series.tensors import PerChannel, as_units, per_channel
+
+if TYPE_CHECKING:
+    from feint.series.auditing.case import Case
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,55 +33,76 @@ class Smallest(Attack):
 
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
         scale = next(given for given in (self.scale, self.eps, 1.0) if given is not None)
-        return {"unit": units(per_channel("scale", scale, x))}
+        return {"unit": as_units(per_channel("scale", scale, x))}
 
     def merit(self, job: Job, change: Tensor, won: Tensor) -> Tensor:
         return torch.where(
-            won, -size(job.allowed(change, job.state) / job.state["unit"], self.norm).flatten(), -torch.inf
+            won, -norm(job.allowed(change, job.state) / job.state["unit"], self.norm).flatten(), -torch.inf
         )
 
     def typical(self, job: Job) -> Tensor:
         """(N,): the size, in units of the scale, of each series' own variation: a first guess at what matters."""
         variation = (job.x - job.x.nanmean(2, keepdim=True)).nan_to_num() / job.state["unit"]
-        return units(size(variation, self.norm).flatten())
+        return as_units(norm(variation, self.norm).flatten())
 
 
+@register("minimal")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Minimal(Smallest):
-    """Tightens a ball around each series while climbing inside it, after FMN (Pintor et al. 2021).
+    """Finds the smallest change by tightening a ball around each series while climbing inside it.
 
-    It runs `steps` steps against each of the `rivals` classes that look nearest. Against the one that was, it runs
-    `restarts` more times from random points, and once more from the best, in float32.
+    After Pintor et al. 2021, Fast minimum-norm adversarial attacks through adaptive norm constraints. It also takes
+    the arguments of `Attack`.
+
+    Args:
+        steps: The steps of each run.
+        rivals: How many of the classes that look nearest get a run.
+        restarts: How many more runs the nearest gets, from random points. A last one polishes the best, in float32.
+        scale: The unit that each channel's change is measured in. By default `eps`, or else 1.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> round(float(series.Minimal()(model, x, y).size), 2)
+        0.3
     """
 
     steps: int = 25
     rivals: int = 3
     restarts: int = 2
 
-    def search(self, job: Job) -> Found:
+    exhaustive = True
+
+    @classmethod
+    def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
+        return [cls(restarts=case.effort.scaled(2), **case.unbounded_settings())]
+
+    def search(self, job: Job) -> SearchResult:
         rivals, reach, zero = self._nearest_rivals(job), 0.03 * self.typical(job), torch.zeros_like(job.x)
         share = 1 / (len(rivals) + self.restarts + 1)
 
-        def run(job: Job, rate: float, rival: Tensor, start: Tensor, smallest: Tensor) -> Found:
-            step = Step(job.plain, partial(self._objective, job), total, Tighten(self.norm, rate))
-            z = job.plain.project(start / job.state["unit"], job.state)
-            found = job.search(step, self.steps, share, rival=rival, reach=reach, z=z, smallest=each(smallest, z))
-            return Found(found.change, found.merit, {"rival": rival})
+        def run(job: Job, rate: float, rival: Tensor, start: Tensor, smallest: Tensor) -> SearchResult:
+            step = Step(job.space, partial(self._objective, job), total, Tighten(self.norm, rate))
+            z = job.space.project(start / job.state["unit"], job.state)
+            state = {"rival": rival, "reach": reach, "z": z, "smallest": batch_view(smallest, z)}
+            found = job.search(step, self.steps, share, name=f"rate {rate}, half {job.model.half}", **state)
+            return SearchResult(found.change, found.merit, {"rival": rival})
 
         best = reduce(best_of, (run(job, 0.5, rival, zero, reach * torch.inf) for rival in rivals))
         for restart in range(self.restarts):
             part, smallest = (0.5, 1.0)[restart % 2], 1 / best.merit.clamp_min(0)
-            noise = limit(job.noise(restart), 1.0, self.norm) * job.state["unit"] * each(part * smallest, zero)
+            noise = project(job.noise(restart), 1.0, self.norm) * job.state["unit"] * batch_view(part * smallest, zero)
             # A series that hasn't been won yet does better to go on from its nearest miss.
-            start = torch.where(each(best.merit > 0, zero), noise, best.change)
+            start = torch.where(batch_view(best.merit > 0, zero), noise, best.change)
             best = best_of(best, run(job, part, best.notes["rival"], start, smallest))
-        settled = self._settled(job, best)
-        polished = run(replace(job, model=job.exact), 0.3, best.notes["rival"], best.change, -settled.merit)
-        return best_of(settled, self._settled(job, polished))
+        bisected = self._bisect(job, best)
+        polished = run(replace(job, model=job.exact), 0.3, best.notes["rival"], best.change, -bisected.merit)
+        return best_of(bisected, self._bisect(job, polished))
 
-    def _settled(self, job: Job, found: Found) -> Found:
+    def _bisect(self, job: Job, found: SearchResult) -> SearchResult:
         change, won = to_boundary(job.ask, found.change, stride=1.004, tries=7)
-        return Found(change, self.merit(job, change, won))
+        return SearchResult(change, self.merit(job, change, won))
 
     def _objective(self, job: Job, change: Tensor, state: State) -> Outcome:
         logits = job.logits(change, state)
@@ -84,13 +110,13 @@ class Minimal(Smallest):
         height = (margins.amin(1) if job.targeted else -margins.gather(1, state["rival"][:, None])[:, 0]) - slack
         won = job.lead(logits, state, exact=True) > 0
         # Any win beats any miss, and the nearest miss is worth extending.
-        merit = torch.where(won, 1 / size(change / state["unit"], self.norm).flatten().clamp_min(TINY), height)
+        merit = torch.where(won, 1 / norm(change / state["unit"], self.norm).flatten().clamp_min(TINY), height)
         return Outcome([height], merit)
 
     def _nearest_rivals(self, job: Job) -> Tensor:
         """(rivals, N), by margin over slope, which is the distance on a linear model."""
         z = torch.zeros_like(job.x, requires_grad=True)
-        margins = job.classifier.margins(job.logits(job.plain(z, job.state), job.state), job.state["y"])
+        margins = job.classifier.margins(job.logits(job.space(z, job.state), job.state), job.state["y"])
         count = 1 if job.targeted else min(margins.shape[1] - (not job.classifier.multilabel), 32)
         margins, rivals = margins.topk(count, largest=False)
         if count > self.rivals:

@@ -1,29 +1,34 @@
 """The smallest change that fools a model which only answers queries."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
 
+from feint.audit.attack import register
 from feint.core.boundary import TRIES, Walk
 from feint.core.errors import require
-from feint.core.norms import each
-from feint.core.search import Found
+from feint.core.norms import batch_view
+from feint.core.search import SearchResult
 from feint.series.attacks.job import Job
 from feint.series.attacks.minimal import Minimal, Smallest
 from feint.series.attacks.spaces import Smooth, Variation
-from feint.series.metrics import Yardstick
+from feint.series.evaluation import prepare_classifier
+from feint.series.metrics import TrainStats
 from feint.series.split import Split
+
+if TYPE_CHECKING:
+    from feint.series.auditing.case import Case
 
 RESERVED = 16
 """Queries a series that go on checking the model beforehand and scoring the result."""
 
 
-def drawing(job: Job, variation: Variation, x: Tensor) -> Callable[[int], Tensor]:
+def make_sampler(job: Job, variation: Variation, x: Tensor) -> Callable[[int], Tensor]:
     """Random changes of one kind. All series share the parameters, so none depends on its batch."""
-    state, free = variation.start(x), job.budget.free(job.x)
+    state, free = variation.start(x), job.free
     generator = torch.Generator().manual_seed(job.seed)
 
     def draw(count: int) -> Tensor:
@@ -33,54 +38,101 @@ def drawing(job: Job, variation: Variation, x: Tensor) -> Callable[[int], Tensor
     return draw
 
 
-def towards_others(job: Job, yardstick: Yardstick, count: int = 3) -> list[Tensor]:
+def towards_others(job: Job, stats: TrainStats, count: int = 3) -> list[Tensor]:
     """The changes that would turn each series into its nearest reference series of another class, or of the target."""
     x, y = job.x.cpu(), job.state["y"].cpu()
-    _, rows = yardstick.nearest(x, y, same=job.targeted, count=count)
-    others = (yardstick.train.x[column].to(job.x.device) for column in rows.T)
-    return [(other - job.x).nan_to_num() * job.budget.free(job.x) for other in others]
+    _, rows = stats.nearest(x, y, same=job.targeted, count=count)
+    others = (stats.train.x[column].to(job.x.device) for column in rows.T)
+    return [(other - job.x).nan_to_num() * job.free for other in others]
 
 
+@register("transfer")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transfer(Smallest):
-    """Finds the smallest change on each of the `stand_ins`, and asks the model how far along it the boundary is."""
+    """Finds the smallest change on each of the `surrogates`, and asks the model how far along it the boundary is.
 
-    stand_ins: Sequence[Any] = ()
+    Papernot et al. 2017, Practical black-box attacks against machine learning. It also takes the arguments of `Attack`.
+
+    Args:
+        surrogates: Models with gradients that stand in for the one under attack.
+        scale: The unit that each channel's change is measured in. By default `eps`, or else 1.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> series.Transfer(surrogates=[lambda x: x.mean((1, 2)) - 0.1])(model, x, y).fooled
+        tensor([True])
+    """
+
+    surrogates: Sequence[Any] = ()
 
     gradients = False
 
-    def search(self, job: Job) -> Found:
-        require(self.stand_ins, "A transfer attack needs a model to transfer from: pass stand_ins=[...].")
-        return self.walk(job, self.transferred(job), TRIES * len(self.stand_ins))
+    @classmethod
+    def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
+        return [cls(surrogates=case.monitoring.surrogates, **case.unbounded_settings())]
 
-    def transferred(self, job: Job) -> list[Tensor]:
+    def search(self, job: Job) -> SearchResult:
+        require(self.surrogates, "A transfer attack needs a model to transfer from: pass surrogates=[...].")
+        return self.walk(job, self.transfer(job), TRIES * len(self.surrogates))
+
+    def transfer(self, job: Job) -> list[Tensor]:
         shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Smallest)}
-        attack = replace(Minimal(rivals=1, restarts=0, steps=15, **shared), device=job.x.device)
-        return [(attack(model, job.x, job.state["label"]).adversarial - job.x).nan_to_num() for model in self.stand_ins]
+        attack = Minimal(rivals=1, restarts=0, steps=15, **shared)
+        x, y, changes = job.x, job.state["label"], []
+        for surrogate in self.surrogates:
+            # A surrogate's flat spot only costs a starting point, so its gradients go unchecked.
+            with prepare_classifier(surrogate, x, y, None, x.device) as prepared:
+                changes.append((attack(prepared, x, y).adversarial - x).nan_to_num())
+        return changes
 
-    def walk(self, job: Job, starts: list[Tensor], queries: int) -> Found:
+    def walk(self, job: Job, starts: list[Tensor], queries: int) -> SearchResult:
         unit, spent = job.state["unit"], 0
         walk = Walk(
-            lambda z: job.ask(z * unit), drawing(job, Smooth(96), job.x), self.norm, each(self.typical(job), unit) / 8
+            lambda z: job.ask(z * unit),
+            make_sampler(job, Smooth(96), job.x),
+            self.norm,
+            batch_view(self.typical(job), unit) / 8,
         )
         for z, won, cost in walk([start / unit for start in starts], queries):
-            found, spent = Found(z * unit, self.merit(job, z * unit, won)), spent + cost
+            found, spent = SearchResult(z * unit, self.merit(job, z * unit, won)), spent + cost
             job.tick(cost / queries)
-        return Found(found.change, found.merit, {"queries": torch.full_like(found.merit, spent).long()})
+        return SearchResult(found.change, found.merit, {"queries": torch.full_like(found.merit, spent).long()})
 
 
+@register("boundary")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Boundary(Transfer):
-    """Walks along the decision boundary, from scores or from labels alone, within `queries` for each series.
+    """Walks along the decision boundary, from scores or from labels alone, for the smallest change.
 
-    It starts from the best of the transferred changes, the nearest `reference` series of other classes, and noise.
+    After Chen et al. 2020, HopSkipJumpAttack. It starts from the best of the transferred changes, the nearest
+    `reference` series of other classes, and noise. It also takes the arguments of `Transfer` and `Attack`.
+
+    Args:
+        reference: Training series to start from.
+        queries: The most that a series may cost.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> series.Boundary(queries=200)(lambda x: model(x).sign(), x, y).fooled
+        tensor([True])
     """
 
     reference: Split | None = None
     queries: int = 2000
 
-    def search(self, job: Job) -> Found:
-        noise = job.noise().sign() * job.state["unit"] * each(self.typical(job), job.x)
+    exhaustive = True
+
+    @classmethod
+    def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
+        starts: dict[str, Any] = {"reference": case.known, "surrogates": case.monitoring.surrogates}
+        return [cls(queries=case.effort.scaled(2000), **starts, **case.unbounded_settings())]
+
+    def search(self, job: Job) -> SearchResult:
+        noise = job.noise().sign() * job.state["unit"] * batch_view(self.typical(job), job.x)
         noise = noise if self.norm == "linf" else noise / job.x[0].numel() ** 0.5
-        others = [noise, -noise] if self.reference is None else towards_others(job, Yardstick(self.reference))
-        return self.walk(job, [*self.transferred(job), *others, noise], max(self.queries - RESERVED, TRIES))
+        others = [noise, -noise] if self.reference is None else towards_others(job, TrainStats(self.reference))
+        return self.walk(job, [*self.transfer(job), *others, noise], max(self.queries - RESERVED, TRIES))

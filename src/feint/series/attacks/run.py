@@ -2,36 +2,46 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from feint.core.budget import Budget
-from feint.core.engine import Tuner, batched, in_batches, tune
+from feint.audit.attack import explain_missing_gradient
+from feint.core.engine import batched, repeatable
 from feint.core.errors import require
-from feint.core.norms import each, size
+from feint.core.norms import batch_view, norm
 from feint.core.progress import part_of, task
-from feint.core.search import Found, select
+from feint.core.search import SearchResult, select
 from feint.core.step import State
 from feint.series.attacks.job import Job
-from feint.series.classifier import Classifier
-from feint.series.monitors.base import Monitor
+from feint.series.attacks.obstacles import find_finite_range, lacks_gradient
+from feint.series.evaluation import PreparedClassifier, score, score_clean
 
 if TYPE_CHECKING:
     from feint.series.attacks.base import Attack
 
 NEAR = 20
-"""A miss within this many times the error of half precision is searched again in float32."""
+"""A miss within this many times the error of half precision is polished in float32."""
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
     """What an attack made of each series: tensors, or NumPy arrays if it was given those.
 
-    `fooled` says that the model misclassifies `adversarial`, whatever it said before. `size` is the change's norm in
-    the user's units. `notes` holds what the search recorded, such as `queries`.
+    Args:
+        adversarial: The changed series.
+        fooled: Whether the model misclassifies it, whatever it said before.
+        size: The norm of the change, in the series' own units.
+        predicted: The model's decision on it.
+        notes: What the search recorded, such as `queries`, and whether the model ever answered NaN (`met_nan`).
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> result = series.PGD(eps=0.5)(lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1]))
+        >>> result.fooled, result.size, result.predicted
+        (tensor([True]), tensor([0.5000]), tensor([0]))
     """
 
     adversarial: Tensor
@@ -42,116 +52,154 @@ class Result:
 
 
 class Run:
-    """One attack, or a grid of them, on a model that is frozen and on the series' device."""
+    """One attack, or a grid of them, on a prepared model. Row r is series r % N under attack r // N."""
 
-    def __init__(
-        self, attacks: Sequence["Attack"], model: Classifier, guides: list[Monitor], x: Tensor, y: Tensor, trace: bool
-    ) -> None:
-        self.attacks, self.lead, self.guides, self.x, self.y, self.trace = attacks, attacks[0], guides, x, y, trace
-        self.budgets = [attack.budget(x) for attack in attacks]
-        self.model = model.checked(x, y)
-        self.tuner = Tuner(self.model.logits, x.float())
-        self.exact = self.tuner.exact if self.lead.tuned else self.tuner.plain
-        self.scoring = self.lead.batch_size or self.exact.batch_size(x.device)
-        self.clean = in_batches(self.model.verified, x, self.scoring)
-        self.aim = y if self.lead.target is None else _target(self.lead.target, y, self.clean.shape[1])
+    def __init__(self, attacks: Sequence["Attack"], model: PreparedClassifier, x: Tensor, y: Tensor, trace: bool):
+        self.attacks, self.attack, self.model, self.trace, self.home = attacks, attacks[0], model, trace, x.device
+        copies, device = len(attacks), model.device
+        self.clean = score_clean(model, x, self.attack.batch_size).to(device).repeat(copies, 1)
+        self.x, self.y = torch.cat([x.to(device)] * copies), torch.cat([y.to(device)] * copies)
+        self.aim = self.y if self.attack.target is None else _aim(self.attack.target, self.y, self.clean.shape[1])
+        self.settings = _stack_settings(attacks, self.x[: len(x)])
+        self.budget = replace(self.attack.budget(self.x[: len(x)]), eps=self.settings.get("eps"))
+        self.adversarial, self.logits = self.x.clone(), self.clean.clone()
+        self.notes: State = {"met_nan": torch.zeros(len(self.x), dtype=torch.bool, device=device)}
 
     def results(self) -> list[Result]:
-        count = len(self.x)
-        adversarial, logits = self.x.repeat(len(self.attacks), 1, 1), self.clean.repeat(len(self.attacks), 1)
-        notes: State = {}
-        # Row r is series r % count under attack r // count.
-        rows = self._open().repeat(len(self.attacks)).nonzero()[:, 0]
-        half = self.lead.tuned and self.lead.gradients
-        while len(rows):
-            job = self._job(half)
-            with task(type(self.lead).__name__) as tick:
-                batch_size = self.lead.batch_size or job.model.batch_size(self.x.device, *job.guides)
-                for batch, found in batched(partial(self._searched, job, rows, tick), len(rows), batch_size):
-                    adversarial[batch], logits[batch] = self._scored(found.change, batch)
-                    for name, values in found.notes.items():
-                        notes.setdefault(name, values.new_zeros(len(logits), *values.shape[1:]))[batch] = values
-            # Half precision never has the last word on a near miss.
-            lead = job.lead(logits[rows], {"y": self.aim[rows % count]})
-            near = ~self._won(logits[rows], self.aim[rows % count]) & (lead > -NEAR * job.model.error)
-            rows, half = rows[near & job.model.half], False
-        parts = [slice(start, start + count) for start in range(0, len(logits), count)]
-        return [self._result(adversarial[part], logits[part], select(notes, part)) for part in parts]
+        attack, job = self.attack, self._make_job(half=self.attack.gradients)
+        rows = (self._attackable() & (~self._won() | (attack.attack_misclassified or self.trace))).nonzero()[:, 0]
+        self._search(job, rows, lambda job, _: attack.search(job))
+        if job.model.half:
+            near = job.lead(self.logits, {"y": self.aim}) > -NEAR * job.model.error
+            self._search(self._make_job(half=False), rows[(near & ~self._won())[rows]], attack.polish)
+        blocked = self.notes["met_nan"] & (~self._won() | attack.minimises)
+        if blocked.any():
+            self._search(self._make_job(half=False), blocked.nonzero()[:, 0], self._search_finite_range)
+        return self._split_results()
 
-    def _searched(self, job: Job, rows: Tensor, tick: Callable[[float], None], part: range) -> tuple[Tensor, Found]:
-        batch = rows[part.start : part.stop]
-        return batch, self.lead.search(
-            replace(job, state=self._state(batch), tick=part_of(tick, len(batch) / len(rows)))
+    def check_gradients(self) -> None:
+        """Fails if a search that needs gradients had none to follow, so that its failure would pass for robustness."""
+        if not self.attack.gradients:
+            return
+        unsure = ~self._won(self.clean) if self.attack.minimises else ~self._won()
+        rows = (unsure & self._attackable()).nonzero()[:, 0]
+        # A flat spot at the series itself does no harm if there is a slope nearby.
+        for shaken in (False, True):
+            if len(rows):
+                budget = replace(self.budget, eps=None if self.budget.eps is None else self.budget.eps[rows])
+                rows = rows[lacks_gradient(self.model, self.x[rows], self.aim[rows], budget, shaken=shaken)]
+        require(
+            not len(rows),
+            f"{explain_missing_gradient(self.model.adapter.signature.backward_error)} for {len(rows)} series, which "
+            f"isn't robustness, and {type(self.attack).__name__} needs one. Use series.Boundary, which only queries "
+            "the model, or series.audit, which falls back on it.",
         )
 
-    def _open(self) -> Tensor:
-        """The series that there is something to win on."""
-        attackable = self.budgets[0].free(self.x).flatten(1).any(1) | (len(self.attacks) > 1)
-        if self.lead.target is not None:
+    def _attackable(self) -> Tensor:
+        """The rows that may change, less those that are of the target class."""
+        attackable = self.budget.free(self.x).flatten(1).any(1)
+        if self.attack.target is not None:
             attackable &= (self.aim != self.y).reshape(len(self.y), -1).any(1)
-        return attackable & (~self._won(self.clean, self.aim) | (self.lead.relentless or self.trace))
+        return attackable
 
-    def _won(self, logits: Tensor, aim: Tensor) -> Tensor:
+    def _won(self, logits: Tensor | None = None, rows: Tensor | slice = slice(None)) -> Tensor:
         """NaN is no decision, so it wins nothing."""
-        return (self.model.agrees(logits, aim) == (self.lead.target is not None)) & ~logits.isnan().any(1)
+        logits = self.logits[rows] if logits is None else logits
+        agrees = self.model.adapter.agrees(logits, self.aim[rows])
+        return (agrees == (self.attack.target is not None)) & ~logits.isnan().any(1)
 
-    def _job(self, half: bool) -> Job:
-        x, plain, targeted = self.x.float(), not self.lead.tuned, self.lead.target is not None
-        model = self.tuner.fastest if half else self.exact
-        guides = [tune(guide.excess, x, half=half, plain=plain) for guide in self.guides]
-        return Job(self.model, model, self.exact, guides, self.budgets[0], targeted, self.lead.seed, self.trace)
+    def _make_job(self, half: bool) -> Job:
+        attack, model = self.attack, self.model
+        path, exact = (model.tuner.path(tuned=attack.tuned, half=half) for half in (half, False))
+        guides = [model.tune_guide(guide).path(tuned=attack.tuned, half=half) for guide in attack.guides]
+        # Logits with a large offset suggest large errors, but room for those mustn't add much to a change.
+        usual_margin = float(model.adapter.margin(self.clean, self.y).abs().median())
+        rounding = min(8 * exact.error, 2e-3 * usual_margin)
+        key = attack.batch_key(), half, self.trace, rounding
+        targeted = attack.target is not None
+        budget = attack.budget(self.x)
+        return Job(model, path, exact, guides, budget, rounding, targeted, attack.seed, key, self.trace)
 
-    def _state(self, batch: Tensor) -> State:
-        series, which = batch % len(self.x), batch // len(self.x)
-        pairs = zip(self.attacks, self.budgets, strict=True)
-        settings = [attack.settings(self.x) | _eps(budget) for attack, budget in pairs]
-        columns = {
-            name: torch.stack([torch.as_tensor(row[name]).to(self.x.device) for row in settings])
-            for name in settings[0]
-        }
-        state = {name: column.float()[which] for name, column in columns.items()}
-        return {**state, "x": self.x[series].float(), "y": self.aim[series], "label": self.y[series]}
+    def _search(self, job: Job, rows: Tensor, search: Callable[[Job, Tensor], SearchResult]) -> None:
+        """Calls `search` with each batch of the rows and their changes so far, and keeps what it finds."""
 
-    def _scored(self, change: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
-        """The allowed series, and what the plain model says of them.
+        def search_batch(part: range) -> tuple[Tensor, Job, SearchResult]:
+            batch = rows[part.start : part.stop]
+            own = job.for_batch(self._make_state(batch), part_of(tick, len(batch) / len(rows)))
+            with repeatable():
+                return batch, own, search(own, (self.adversarial[batch] - self.x[batch]).nan_to_num().float())
+
+        with task(type(self.attack).__name__) as tick:
+            size = self.attack.batch_size or job.model.batch_size(self.model.device, *job.guides)
+            for batch, own, found in batched(search_batch, len(rows), size):
+                self._keep(batch, found, own.met_nan)
+
+    def _search_finite_range(self, job: Job, _: Tensor) -> SearchResult:
+        """Searches again, with each value held to the range in which the model doesn't answer NaN."""
+        low, high = find_finite_range(job)
+        return self.attack.search(replace(job, state=job.state | {"low": low, "high": high}))
+
+    def _make_state(self, rows: Tensor) -> State:
+        x = self.x[rows]
+        state = select(self.settings, rows) | {"x": x.float(), "y": self.aim[rows], "label": self.y[rows]}
+        return state | ({"x64": x} if x.dtype == torch.float64 else {})
+
+    def _keep(self, rows: Tensor, found: SearchResult, met_nan: Tensor) -> None:
+        """Scores the changes, and keeps each unless an earlier search won with a smaller one."""
+        adversarial, logits = self._score(found.change, rows)
+        self.notes["met_nan"][rows] |= met_nan | logits.isnan().any(1)
+        earlier, later = (self._size(series, rows) for series in (self.adversarial[rows], adversarial))
+        worse = self._won(rows=rows) & (earlier > 0) & ~(self._won(logits, rows) & (later < earlier))
+        kept = ~worse & ~logits.isnan().any(1)
+        self.adversarial[rows[kept]], self.logits[rows[kept]] = adversarial[kept], logits[kept]
+        for name in found.notes.keys() - {"met_nan"}:
+            values = found.notes[name]
+            self.notes.setdefault(name, values.new_zeros(len(self.x), *values.shape[1:]))[rows[~worse]] = values[~worse]
+
+    def _score(self, change: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The allowed series, and what the deployed model says of them.
 
         A smallest change lies on the boundary, where a quantised model may answer otherwise in another batch. So one
         that falls short is stretched a little.
         """
-        adversarial = self._enforce(change, batch)
-        logits = in_batches(self.model.logits, adversarial, self.scoring)
-        for stretch in (1.02, 1.1, 1.3) if self.lead.minimises else ():
-            short = ~self._won(logits, self.aim[batch % len(self.x)]) & change.flatten(1).any(1)
+        adversarial = self._apply(change, rows)
+        logits = score(self.model, adversarial, self.attack.batch_size)
+        for stretch in (1.02, 1.1, 1.3) if self.attack.minimises else ():
+            short = ~self._won(logits, rows) & change.flatten(1).any(1)
             if short.any():
-                adversarial[short] = self._enforce(stretch * change[short], batch[short])
-                logits[short] = in_batches(self.model.logits, adversarial[short], self.scoring)
+                adversarial[short] = self._apply(stretch * change[short], rows[short])
+                logits[short] = score(self.model, adversarial[short], self.attack.batch_size)
         return adversarial, logits
 
-    def _enforce(self, change: Tensor, batch: Tensor) -> Tensor:
-        budget = self.budgets[0]
-        if budget.eps is not None:
-            budget = replace(budget, eps=torch.stack([_eps(b)["eps"] for b in self.budgets])[batch // len(self.x)])
-        x = self.x[batch % len(self.x)]
-        if x.dtype != change.dtype:  # land on the float32 values that the search saw
-            change = torch.where(change == 0, 0, x.float() + change - x)
-        return budget.apply(change, x)
+    def _apply(self, change: Tensor, rows: Tensor) -> Tensor:
+        eps = None if self.budget.eps is None else self.budget.eps[rows]
+        return replace(self.budget, eps=eps).apply(change, self.x[rows])
 
-    def _result(self, adversarial: Tensor, logits: Tensor, notes: State) -> Result:
-        won = self._won(logits, self.aim)
-        undone = ~won if self.lead.minimises or self.lead.target is not None else logits.isnan().any(1)
-        adversarial = torch.where(each(undone, self.x), self.x, adversarial)
-        logits = torch.where(undone[:, None], self.clean, logits)
-        fooled = ~self.model.agrees(logits, self.y)
-        sizes = size((adversarial - self.x).nan_to_num(), self.lead.norm).flatten()
-        sizes = sizes.masked_fill(~fooled & self.lead.minimises, torch.inf)
-        return Result(adversarial, fooled, sizes, self.model.predict(logits), notes)
+    def _size(self, adversarial: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        return norm((adversarial - self.x[rows]).nan_to_num(), self.attack.norm).flatten()
 
-
-def _eps(budget: Budget) -> State:
-    return {} if budget.eps is None else {"eps": budget.eps}
+    def _split_results(self) -> list[Result]:
+        undone = ~self._won() & (self.attack.minimises or self.attack.target is not None)
+        adversarial = torch.where(batch_view(undone, self.x), self.x, self.adversarial)
+        logits = torch.where(undone[:, None], self.clean, self.logits)
+        fooled = ~self.model.adapter.agrees(logits, self.y)
+        size = self._size(adversarial).masked_fill(~fooled & self.attack.minimises, torch.inf)
+        predicted = self.model.adapter.predict(logits)
+        adversarial, fooled, size, predicted = (part.to(self.home) for part in (adversarial, fooled, size, predicted))
+        notes = {name: values.to(self.home) for name, values in self.notes.items()}
+        count = len(self.x) // len(self.attacks)
+        parts = [slice(start, start + count) for start in range(0, len(self.x), count)]
+        return [Result(adversarial[p], fooled[p], size[p], predicted[p], select(notes, p)) for p in parts]
 
 
-def _target(target: int | Sequence[int], y: Tensor, classes: int) -> Tensor:
+def _stack_settings(attacks: Sequence["Attack"], x: Tensor) -> State:
+    """Each attack's own settings and `eps`, repeated for each series."""
+    tables = [a.settings(x) | ({} if (eps := a.budget(x).eps) is None else {"eps": eps}) for a in attacks]
+    columns = {name: [torch.as_tensor(table[name]).to(x.device).float() for table in tables] for name in tables[0]}
+    return {name: torch.stack(column).repeat_interleave(len(x), 0) for name, column in columns.items()}
+
+
+def _aim(target: int | Sequence[int], y: Tensor, classes: int) -> Tensor:
     aim = torch.as_tensor(target, device=y.device).long()
     if aim.ndim == 0:
         require(0 <= aim < classes, f"The target must be a class index from 0 to {classes - 1}, not {target}.")

@@ -1,62 +1,83 @@
-"""What is being audited, and under which limits."""
+"""One prepared classifier, the series and limits that it is audited under, and the evidence so far."""
 
-from dataclasses import dataclass, fields, replace
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from feint.audit import evidence
+from feint.audit.evidence import Evidence
 from feint.core.budget import Budget
-from feint.core.engine import frozen, on_device
-from feint.core.norms import Norm
 from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
+from feint.series.attacks.obstacles import lacks_gradient
 from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
-from feint.series.auditing.subject import placed
+from feint.series.auditing.monitoring import Monitoring
 from feint.series.classifier import Classifier
-from feint.series.data import Data
-from feint.series.evaluation import logits_of, plain_batch_size
-from feint.series.metrics import Yardstick, median
+from feint.series.evaluation import PreparedClassifier, score_clean
+from feint.series.metrics import SMALL, TrainStats
+from feint.series.monitors.base import Monitor
+from feint.series.protocol import select
 from feint.series.split import Split
-from feint.series.tensors import written
 
-MOST_VALUES = 1 << 22
-"""Long series leave room for fewer in the sample that monitors are fitted on."""
+INSIDE = 1 + 1e-6
+"""The largest size, in budgets, that is inside the budget."""
+
+TRIAL_SERIES = 24
+"""How many training series a grid of settings is tried on."""
 
 
-def default_eps(yardstick: Yardstick, norm: Norm) -> Tensor:
-    """(C,). Standardised, a quarter of the median class gap spread over a series' values, and at most 0.1 on each."""
-    known = yardstick.train[yardstick.train.sample(1000, torch.Generator().manual_seed(0))]
-    values = float((known.x == known.x).sum((1, 2)).float().median()) ** 0.5
-    gaps = yardstick.gap(known.x, known.y)
-    level = min((median(gaps[gaps > 0]) or torch.inf) / 4 / values, 0.1)
-    return yardstick.std[:, 0] * level * (values if norm == "l2" else 1)
+@dataclass(frozen=True, eq=False)
+class AttackResult(evidence.AttackResult):
+    """For each of its rows, `spent` is the size in budgets (inf unless the attack won), `relative` the relative size,
+    and `suspicion` how far a monitor's score is above its threshold (inf if no monitor was asked)."""
+
+    result: Result
+    spent: Tensor
+    relative: Tensor
+    suspicion: Tensor
+
+    @property
+    def unnoticed(self) -> Tensor:
+        return self.result.fooled & (self.suspicion <= 0)
+
+    @property
+    def evades(self) -> Tensor:
+        return self.unnoticed & (self.relative <= SMALL)
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`rows` are the test series under audit. `known` is the sample of training series to fit things on."""
+    """`test` holds the series under audit, and `known` the sample of training series to fit things on.
 
-    classifier: Classifier
-    yardstick: Yardstick
+    `guides` and `judges` are the user's. Attacks get this in `for_audit`.
+    """
+
+    model: PreparedClassifier
+    stats: TrainStats
     known: Split
-    whole_test: Split
-    rows: Tensor
+    test: Split
     limits: Limits
-    target: int | list[int] | None
     effort: Effort
     seed: int
-    device: torch.device
+    target: int | list[int] | None = None
+    guides: Sequence[Any] = ()
+    judges: Sequence[Any] = ()
+    make_monitoring: Callable[["Case"], Monitoring] = Monitoring
+    evidence: Evidence[AttackResult] = field(default_factory=Evidence)
+
+    @property
+    def classifier(self) -> Classifier:
+        return self.model.adapter
 
     @cached_property
-    def test(self) -> Split:
-        return self.whole_test[self.rows]
-
-    def with_model(self, model: Any) -> "Case":
-        """The same case for another model that is read in the same way."""
-        return replace(self, classifier=replace(self.classifier, model=on_device(model, self.device)))
+    def monitoring(self) -> Monitoring:
+        return self.make_monitoring(self)
 
     @cached_property
     def budget(self) -> Budget:
@@ -70,7 +91,7 @@ class Case:
 
     @cached_property
     def logits(self) -> Tensor:
-        return logits_of(self.classifier, self.test.x, self.device)
+        return score_clean(self.model, self.test.x)
 
     @cached_property
     def correct(self) -> Tensor:
@@ -78,76 +99,74 @@ class Case:
 
     @cached_property
     def gap(self) -> Tensor:
-        return self.yardstick.gap(self.test.x, self.test.y)
+        return self.stats.gap(self.test.x, self.test.y)
 
     @cached_property
     def at_stake(self) -> Tensor:
         """The test series that an attack could win: correct, and not of the target class already."""
-        if self.target is None:
-            return self.correct
-        return self.correct & (self.test.y != torch.tensor(self.target)).reshape(len(self.test), -1).any(1)
+        return self.correct if self.target is None else self.correct & ~self._is_target(self.test.y)
 
     @cached_property
     def blind(self) -> Tensor:
-        """The test series whose gradient is missing, zero or not finite where an attacker may act.
-
-        A model may also hide a single channel, by rounding it, say: then none has a gradient there, yet it matters.
-        """
-        with frozen(self.classifier.model):
-            rows = plain_batch_size(self.classifier, self.test.x, self.device)
-            peaks = torch.cat(
-                [self._peaks(self.test[start : start + rows]) for start in range(0, len(self.test), rows)]
-            )
-        blind = ~peaks.isfinite().all(1) | (peaks == 0).all(1)
-        silent = (peaks == 0).all(0)[:, None] & self.budget.free(self.test.x)
-        if silent.any():
-            noise = torch.randn(silent.shape, generator=torch.Generator().manual_seed(self.seed)) * self.yardstick.std
-            moved = logits_of(self.classifier, self.budget.apply(noise * silent, self.test.x), self.device)
-            blind |= ~moved.isclose(self.logits).all(1)
-        return blind & self.budget.free(self.test.x).flatten(1).any(1)
+        """The test series for which the model gives no usable gradient."""
+        return lacks_gradient(self.model, self.test.x, self.test.y, self.budget)
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """What every attack of this audit is given."""
         shared = {field.name: getattr(self.limits, field.name) for field in fields(Limits)}
-        shared |= {"target": self.target, "seed": self.seed, "device": self.device}
+        shared |= {"target": self.target, "seed": self.seed, "device": self.model.device}
         if not self.eps.all():  # a channel with no budget is closed to attacks without one too
             shared["mask"] = self.eps > 0 if self.budget.mask is None else self.budget.mask & (self.eps > 0)
         return {name: value for name, value in shared.items() if name not in left_out}
 
-    def attacked(self, attack: Attack, series: Split) -> Result:
-        return attack(self.classifier, series.x, series.y)
+    def unbounded_settings(self) -> dict[str, Any]:
+        """For a search for the smallest change, measured in budgets."""
+        return self.settings("eps") | {"scale": self.eps}
 
-    def spent(self, result: Result, series: Split) -> Tensor:
-        """The size of each change that fooled the model, in budgets; inf for the others."""
+    def natural_settings(self) -> dict[str, Any]:
+        return self.settings("eps", "norm") | {"reference": self.stats.train}
+
+    def choose(self, candidates: Sequence[Attack]) -> Attack:
+        """The best on a few training series, by the paper's Successfulness."""
+        if len(candidates) == 1:
+            return candidates[0]
+        discriminator = self.monitoring.discriminator(getattr(candidates[0], "family", "ifgsm"))
+        return select(candidates, self.model, self.known[self.sample(self.known, TRIAL_SERIES)], discriminator).attack
+
+    def attack(
+        self,
+        name: str,
+        attack: Attack,
+        rows: Tensor | None = None,
+        monitor: Monitor | None = None,
+        listed: bool = False,
+    ) -> AttackResult:
+        """Attacks these rows of the test series, or all, and adds the result to the evidence."""
+        series, began = self.test if rows is None else self.test[rows], time.perf_counter()
+        result = attack(self.model, series.x, series.y)
+        seconds, rows = time.perf_counter() - began, torch.arange(len(series)) if rows is None else rows
+        won = result.fooled if self.target is None else result.fooled & self._is_target(result.predicted)
         change = (result.adversarial.double() - series.x.double()).nan_to_num()
-        return self.budget.spent(change).flatten().float().masked_fill(~result.fooled, torch.inf)
+        spent = self.budget.spent(change).flatten().float().masked_fill(~won, torch.inf)
+        relative = self.stats.relative_size(series.x, result.adversarial, self.gap[rows])
+        suspicion = spent + torch.inf if monitor is None else monitor.score(result.adversarial) - monitor.threshold
+        found = AttackResult(name, attack, rows, listed, seconds, result, spent, relative, suspicion)
+        self.evidence.append(found)
+        return found
 
-    def some(self, series: Split, count: int) -> Split:
-        return series[series.sample(count, torch.Generator().manual_seed(self.seed))]
+    def smallest(self, evidence: Iterable[AttackResult] | None = None) -> Tensor:
+        """For each test series, the smallest change that won, in budgets: 0 where the model was wrong already."""
+        smallest = torch.where(self.correct, torch.inf, 0)
+        for found in self.evidence if evidence is None else evidence:
+            smallest[found.rows] = smallest[found.rows].minimum(found.spent)
+        return smallest
 
-    def _peaks(self, series: Split) -> Tensor:
-        """(N, C): the largest gradient among the values that may change."""
-        x = series.x.to(self.device, copy=True).requires_grad_()
-        loss = self.classifier.loss(self.classifier.logits(x), series.y.to(self.device)).sum()
-        slope = torch.autograd.grad(loss, x, materialize_grads=True)[0] if loss.requires_grad else torch.zeros_like(x)
-        return torch.where(self.budget.free(series.x), slope.cpu(), 0).abs().amax(2)
+    def held(self, evidence: Iterable[AttackResult] | None = None) -> Tensor:
+        """The series at stake that no change inside the budget has won."""
+        return self.at_stake & (self.smallest(evidence) > INSIDE)
 
+    def sample(self, series: Split, count: int) -> Tensor:
+        return series.sample(count, torch.Generator().manual_seed(self.seed))
 
-def open_case(
-    model: Any,
-    data: Data,
-    limits: Limits,
-    rule: dict[str, Any],
-    target: int | list[int] | None,
-    effort: Effort,
-    tested: int | None,
-    seed: int,
-    device: str | torch.device | None,
-) -> Case:
-    """Samples the series, places the model, and gives the limits the default budget if they have none."""
-    generator, yardstick = torch.Generator().manual_seed(seed), Yardstick(data.train)
-    rows = data.test.sample(tested, generator)
-    known = data.train.sample(min(effort.fitted, max(32, MOST_VALUES // data.train.x[0].numel())), generator)
-    classifier, place = placed(model, rule, data.train[known], device)
-    limits = replace(limits, eps=written(default_eps(yardstick, limits.norm) if limits.eps is None else limits.eps))
-    return Case(classifier, yardstick, data.train[known], data.test, rows, limits, target, effort, seed, place)
+    def _is_target(self, labels: Tensor) -> Tensor:
+        return (labels == torch.tensor(self.target)).reshape(len(labels), -1).all(1)

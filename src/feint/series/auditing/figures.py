@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from feint.report import plain
-from feint.series.auditing.attacks import CONTROL
-from feint.series.auditing.findings import UNLABELLED, Findings
-from feint.series.auditing.trials import Trial
+from feint.series.attacks.noise import CONTROL
+from feint.series.auditing.case import AttackResult
+from feint.series.auditing.measures import UNLABELLED, Measures
 from feint.series.metrics import SMALL, roc
 
 if TYPE_CHECKING:
@@ -18,10 +18,10 @@ MOST_LINES, MOST_EXAMPLES = 7, 4
 SHARE = "{x:.0%}"
 
 
-def curve(findings: Findings, figure: "Figure") -> None:
-    axes, budget = figure.subplots(), findings.figures["budget"]
+def curve(measures: Measures, figure: "Figure") -> None:
+    axes, budget = figure.subplots(), measures.figures["budget"]
     several = isinstance(budget["eps"], list)
-    scale, points = 1.0 if several else budget["eps"], findings.figures["curve"]
+    scale, points = 1.0 if several else budget["eps"], measures.figures["curve"]
     end = max(1.5, 1.05 * points[int(0.95 * (len(points) - 1))][0])
     sizes, accuracies = zip(*points, (max(end, points[-1][0]), points[-1][1]), strict=True)
     axes.step([size * scale for size in sizes], accuracies, where="post", linewidth=2)
@@ -33,38 +33,40 @@ def curve(findings: Findings, figure: "Figure") -> None:
     axes.legend()
 
 
-def shown(findings: Findings, count: int) -> dict[str, Trial]:
+def choose_shown(measures: Measures, count: int) -> dict[str, AttackResult]:
     """The attacks that won anything, up to `count`, in the order that they ran."""
-    at_stake = findings.case.at_stake
-    won = [(name, trial) for name, trial in findings.trials.items() if (trial.result.fooled & at_stake).any()]
-    return dict([(name, trial) for name, trial in won if name != CONTROL][:count])
+    at_stake = measures.case.at_stake
+    won = [
+        (name, found) for name, found in measures.case.evidence.listed.items() if (found.result.fooled & at_stake).any()
+    ]
+    return dict([(name, found) for name, found in won if name != CONTROL][:count])
 
 
-def examples(findings: Findings, figure: "Figure") -> None:
+def examples(measures: Measures, figure: "Figure") -> None:
     """For each attack, the win of median size, on the channel that changed most."""
-    case, trials = findings.case, shown(findings, MOST_EXAMPLES)
-    for axes, (name, trial) in zip(figure.subplots(len(trials), squeeze=False)[:, 0], trials.items(), strict=True):
-        wins = (trial.result.fooled & case.at_stake).nonzero()[:, 0]
-        row = int(wins[trial.relative[wins].argsort()[len(wins) // 2]])
-        clean, attacked = case.test.x[row], trial.result.adversarial[row]
-        channel = int(((attacked - clean) / case.yardstick.std).nan_to_num().norm(dim=1).argmax())
-        before = _said(findings, case.test.y[row], findings.suspicion[row])
-        after = _said(findings, trial.result.predicted[row], trial.suspicion[row])
+    case, results = measures.case, choose_shown(measures, MOST_EXAMPLES)
+    for axes, (name, found) in zip(figure.subplots(len(results), squeeze=False)[:, 0], results.items(), strict=True):
+        wins = (found.result.fooled & case.at_stake).nonzero()[:, 0]
+        row = int(wins[found.relative[wins].argsort()[len(wins) // 2]])
+        clean, attacked = case.test.x[row], found.result.adversarial[row]
+        channel = int(((attacked - clean) / case.stats.std).nan_to_num().norm(dim=1).argmax())
+        before = _describe_answers(measures, case.test.y[row], measures.suspicion[row])
+        after = _describe_answers(measures, found.result.predicted[row], found.suspicion[row])
         axes.plot(clean[channel].numpy(), linewidth=1.6, label=f"clean: {before}")
         axes.plot(attacked[channel].numpy(), linewidth=1, label=f"attacked: {after}")
         where = f", channel {channel}" if len(clean) > 1 else ""
-        axes.set_title(f"{plain(name)}: series {row}{where}, relative size {trial.relative[row]:.2f}")
+        axes.set_title(f"{plain(name)}: series {row}{where}, relative size {found.relative[row]:.2f}")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def monitors(findings: Findings, figure: "Figure") -> None:
+def monitors(measures: Measures, figure: "Figure") -> None:
     left, right = figure.subplots(1, 2)
-    at_stake, sizes = findings.case.at_stake, torch.linspace(0, 1.5, 151)
-    for name, trial in shown(findings, MOST_LINES).items():
-        evasion = (trial.unnoticed & (trial.relative <= sizes[:, None]))[:, at_stake].float().mean(1)
+    at_stake, sizes = measures.case.at_stake, torch.linspace(0, 1.5, 151)
+    for name, found in choose_shown(measures, MOST_LINES).items():
+        evasion = (found.unnoticed & (found.relative <= sizes[:, None]))[:, at_stake].float().mean(1)
         left.plot(sizes.numpy(), evasion.numpy(), label=f" {plain(name)}")
-        right.plot(*(side.numpy() for side in roc(findings.suspicion, trial.suspicion[trial.result.fooled & at_stake])))
-    if (asked := findings.questions) and len(asked.clean):
+        right.plot(*(side.numpy() for side in roc(measures.suspicion, found.suspicion[found.result.fooled & at_stake])))
+    if (asked := measures.questions) and len(asked.clean):
         refit = (side.numpy() for side in roc(asked.clean, asked.attacked))
         right.plot(*refit, color="black", linestyle="--", label=f" {asked.attack}, refitted monitor")
     left.axvline(SMALL, color="grey", linestyle=":")
@@ -76,8 +78,8 @@ def monitors(findings: Findings, figure: "Figure") -> None:
     figure.legend(loc="outside lower center", ncols=4)
 
 
-def _said(findings: Findings, label: Tensor, suspicion: Tensor) -> str:
-    classes = findings.case.test.classes
+def _describe_answers(measures: Measures, label: Tensor, suspicion: Tensor) -> str:
+    classes = measures.case.test.classes
     names = [classes[int(index)] for index in (label.nonzero()[:, 0] if label.ndim else [label])]
     text = plain(", ".join(names) or UNLABELLED)
     text = text if len(text) <= 30 else text[:29] + "…"

@@ -1,63 +1,59 @@
-"""What the user asks of an audit: its limits, attacks and target."""
+"""Checking what the user asks of an audit, before any work, and writing it down."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from feint.core.errors import choose, require
-from feint.series.attacks.base import Attack
-from feint.series.attacks.limits import Limits
-from feint.series.auditing.attacks import ATTACKS, CONTROL, WITHOUT_GRADIENTS
+import torch
+from torch import Tensor, nn
+
+from feint.core.errors import FeintError, choose, require
+from feint.options import pick
+from feint.options.series import LimitOptions, ThreatOptions
+from feint.series.attacks.limits import Limits, mask
 from feint.series.auditing.case import Case
-from feint.series.auditing.effort import EFFORTS, Effort
 from feint.series.data import Data
 from feint.series.formats.records import name_of
-from feint.series.tensors import numbers
+from feint.series.metrics import TrainStats, default_eps
+from feint.series.tensors import as_json, numbers
+
+FINEST = 50
+"""How many float32 values a budget must span, so that rounding takes no more than 2% of it."""
 
 
-def check_request(data: Data, limits: Limits, limit: int | None, effort: str) -> Effort:
-    """Fails before any work on what can't be done, and returns the effort."""
-    require(isinstance(data, Data), "data must come from series.load(...) or series.Data(x, y).")
-    require(limit is None or limit >= 1, f"--limit must be at least 1, not {limit}.")
+def read_limits(options: ThreatOptions, data: Data, stats: TrainStats) -> Limits:
+    """The attacker's limits, with the default budget if they have none."""
+    limits, x = Limits(**pick(LimitOptions, options)), data.test.x
     require(limits.eps is None or numbers("eps", limits.eps).any(), "eps must be above 0.")
-    for split in (data.train, data.test):
-        limits.budget(split.x)
-    return choose("effort", effort, EFFORTS)
+    if options["only_channels"] or options["only_steps"]:
+        require(limits.mask is None, "Pass either mask, or only_channels and only_steps.")
+        limits = replace(limits, mask=mask(x, options["only_channels"], options["only_steps"]))
+    limits = replace(limits, eps=as_json(default_eps(stats, limits.norm) if limits.eps is None else limits.eps))
+    limits.budget(data.train.x)
+    check_resolution(limits, x)
+    return limits
 
 
-def named(attacks: str | Sequence[str | Attack] | Mapping[str, Attack] | None) -> dict[str, Attack | None]:
-    """The user's attacks by name, with None for those that the audit is to set up."""
-    if attacks is None or isinstance(attacks, Mapping):
-        listed: dict[str, Attack | None] = dict(attacks or {})
-    else:
-        listed = {}
-        for attack in attacks.split(",") if isinstance(attacks, str) else attacks:
-            if isinstance(attack, str):
-                choose("attack", attack.strip(), ATTACKS)
-                listed[attack.strip()] = None
-            else:
-                name = type(attack).__name__.lower()
-                require(name not in listed, f"Two attacks are called {name}. Pass a dict that gives each a name.")
-                listed[name] = attack
-    require(
-        not listed.keys() & {"clean", "labels", "file", "allow_pickle"}, "An attack can't have the name of an array."
-    )
-    return listed
+def check_resolution(limits: Limits, x: Tensor) -> None:
+    """Series are held in float32. Where that can't hold a change of the budget's size, any model would look robust."""
+    budget = limits.budget(x)
+    assert budget.eps is not None
+    usual = x.abs().masked_fill(~budget.free(x), torch.nan).nanmedian(2).values.nan_to_num().amax(0)
+    spacing = usual.nextafter(usual + torch.inf) - usual
+    reach = budget.eps[:, 0] / (1 if limits.norm == "linf" else x[0].numel() ** 0.5)
+    for channel in (FINEST * spacing > reach.masked_fill(reach == 0, torch.inf)).nonzero()[:, 0].tolist():
+        raise FeintError(
+            f"Channel {channel} has values near {usual[channel]:.3g}, where float32 only holds steps of "
+            f"{spacing[channel]:.3g}: too coarse for changes of {reach[channel]:.3g}. Subtract the offset from the "
+            "data and add it back inside the model, or pass a larger --eps, or 0 for that channel."
+        )
 
 
-def planned(listed: Mapping[str, Attack | None], case: Case) -> dict[str, Attack | None]:
-    """The user's attacks, under the limits that the audit sets, or else those that the effort calls for."""
-    if listed:
-        limits = {name: value for name, value in case.settings("eps", "norm").items() if value is not None}
-        return {name: attack and replace(attack, **limits) for name, attack in listed.items()}
-    if hasattr(case.classifier.model, "predict_proba") and case.blind.all():
-        return dict.fromkeys(WITHOUT_GRADIENTS)
-    return dict.fromkeys(case.effort.attacks or [name for name in ATTACKS if name != CONTROL])
-
-
-def target_labels(target: str | int | Sequence[str] | None, data: Data) -> int | list[int] | None:
+def read_target(target: str | int | Sequence[str] | None, data: Data) -> int | list[int] | None:
+    """The class index to reach, or with several labels a series, a flag for each."""
     if target is None:
         return None
-    names = [target] if isinstance(target, str | int) else target
+    names = [name for name in ([target] if isinstance(target, str | int) else target) if name != ""]
     indices = [choose("class", name_of(name), {c: index for index, c in enumerate(data.classes)}) for name in names]
     if data.train.multilabel:
         return [int(index in indices) for index in range(len(data.classes))]
@@ -65,7 +61,24 @@ def target_labels(target: str | int | Sequence[str] | None, data: Data) -> int |
     return indices[0]
 
 
-def target_names(aim: int | list[int], data: Data) -> str:
-    if isinstance(aim, int):
-        return data.classes[aim]
-    return ", ".join(name for name, wanted in zip(data.classes, aim, strict=True) if wanted) or "no label"
+def name_target(target: int | list[int] | None, classes: Sequence[str]) -> str | None:
+    if not isinstance(target, list):
+        return None if target is None else classes[target]
+    return ", ".join(name for name, wanted in zip(classes, target, strict=True) if wanted) or "no label"
+
+
+def record_settings(case: Case) -> dict[str, Any]:
+    limits, classifier = case.limits, case.classifier
+    return {
+        "target": case.target,
+        "bounds": limits.bounds and [as_json(bound) for bound in limits.bounds],
+        "quantum": None if limits.quantum is None else as_json(limits.quantum),
+        "mask": None if case.budget.mask is None else _find_spans(case.budget.mask),
+        **{key: getattr(classifier, key) for key in ("layout", "fill", "output")},
+        "thresholds": None if classifier.thresholds is None else as_json(classifier.thresholds),
+    }
+
+
+def _find_spans(mask: Tensor) -> list[list[list[int]]]:
+    """For each of the mask's rows, the [start, stop] of its true stretches."""
+    return [row.nonzero().view(-1, 2).tolist() for row in nn.functional.pad(mask.int(), (1, 1)).diff()]

@@ -2,29 +2,29 @@
 
 from functools import partial
 
+from feint.audit.checks import Figures, trust_section
 from feint.report import Figure, Section, Table
-from feint.report.checks import Figures, trust
 from feint.report.words import number, percent
+from feint.series.attacks.noise import CONTROL
 from feint.series.auditing import figures as draw
-from feint.series.auditing.attacks import CONTROL
-from feint.series.auditing.findings import Findings
+from feint.series.auditing.measures import Measures
 
 
-def sections(findings: Findings) -> list[Section]:
-    figures, examples = findings.figures, len(draw.shown(findings, draw.MOST_EXAMPLES))
+def write_sections(measures: Measures, figures: Figures) -> list[Section]:
+    examples = len(draw.choose_shown(measures, draw.MOST_EXAMPLES))
     curve = (
         "Robust accuracy is the share of test series that stay correct under every attack that was run, for changes "
         "up to each size. An attack that fails proves no safety, so the true curve may be lower."
     )
     overlay = "A typical success of each attack. Relative size is the change's L2 length over the class gap."
-    pictures = [Figure(partial(draw.examples, findings), overlay, (7.5, 0.2 + 1.8 * examples))]
+    pictures = [Figure(partial(draw.examples, measures), overlay, (7.5, 0.2 + 1.8 * examples))]
     return [
-        Section("How small a change fools it?", [Figure(partial(draw.curve, findings), curve)]),
+        Section("How small a change fools it?", [Figure(partial(draw.curve, measures), curve)]),
         Section("Attacks", [_attacks(figures)], brief=True),
         *([Section("What the changes look like", [*pictures, _gap(figures)])] if examples else []),
         Section("By class", [_classes(figures)]),
-        Section("Would a monitor notice?", _monitors(findings, plotted=examples > 0)),
-        trust(figures),
+        Section("Would a monitor notice?", _monitors(measures, plotted=examples > 0)),
+        trust_section(figures),
         Section("The concealed-attacks paper's metrics", [_paper(figures)]),
     ]
 
@@ -76,8 +76,8 @@ def _gap(figures: Figures) -> str:
     return text
 
 
-def _monitors(findings: Findings, plotted: bool) -> list[str | Table | Figure]:
-    monitors = findings.figures["monitors"]
+def _monitors(measures: Measures, plotted: bool) -> list[str | Table | Figure]:
+    monitors = measures.figures["monitors"]
     text = (
         "The judges are monitors that took no part in any attack. They act as one alarm, which went off for "
         f"{percent(monitors['false_alarms'])} of the clean test series. The built-in ones are set for 5%."
@@ -90,7 +90,7 @@ def _monitors(findings: Findings, plotted: bool) -> list[str | Table | Figure]:
         [[name, percent(share)] for name, share in monitors["caught"].items()],
         "A judge that never fires would make every attack look good.",
     )
-    return [text, *([Figure(partial(draw.monitors, findings), caption, (7.5, 3.8))] if plotted else []), caught]
+    return [text, *([Figure(partial(draw.monitors, measures), caption, (7.5, 3.8))] if plotted else []), caught]
 
 
 def _paper(figures: Figures) -> Table:

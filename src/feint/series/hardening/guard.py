@@ -1,6 +1,5 @@
 """The monitor that ships with a hardened model, and what gets past the two together."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -8,14 +7,13 @@ from torch import Tensor
 
 from feint.core.directions import Orthogonal
 from feint.core.progress import task
-from feint.series.attacks.gradient import IFGSM, PGD
+from feint.options.series import JUDGES
+from feint.series.attacks.ifgsm import IFGSM
 from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.natural import Natural
-from feint.series.attacks.run import Result
-from feint.series.auditing.attacks import CONTROL, unbounded
-from feint.series.auditing.case import Case
-from feint.series.auditing.monitoring import JUDGES
-from feint.series.auditing.trials import INSIDE, run
+from feint.series.attacks.noise import CONTROL
+from feint.series.attacks.pgd import PGD
+from feint.series.auditing.case import INSIDE, Case
 from feint.series.metrics import share
 from feint.series.monitors.combined import Panel
 from feint.series.monitors.fitting import fit_monitor
@@ -27,40 +25,36 @@ def fit_guard(case: Case) -> Panel:
     known, steps = case.known, case.effort.scaled(40)
     attacks = [
         PGD(steps=steps, early_stop=False, **case.settings()),
-        IFGSM(step_size=0.01 * case.yardstick.std, steps=10, **case.settings("eps")),
-        Minimal(restarts=0, **unbounded(case)),
-        Natural(steps=steps, reference=case.yardstick.train, **case.settings("eps", "norm")),
+        IFGSM(step_size=0.01 * case.stats.std, steps=10, **case.settings("eps")),
+        Minimal(restarts=0, **case.unbounded_settings()),
+        Natural(steps=steps, **case.natural_settings()),
     ]
     with task("Fitting a monitor"):
-        copies = torch.stack([case.attacked(attack, known).adversarial for attack in attacks])
+        copies = torch.stack([attack(case.model, known.x, known.y).adversarial for attack in attacks])
         unchanged = (copies - known.x).nan_to_num().abs().amax((2, 3), keepdim=True) == 0
-        return fit_monitor(
-            JUDGES, known, torch.where(unchanged, copies[0], copies), seed=case.seed + 5, device=case.device
-        )
+        tampered = torch.where(unchanged, copies[0], copies)
+        return fit_monitor(JUDGES, known, tampered, seed=case.seed + 5, device=case.model.device)
 
 
-def guarded(case: Case, monitor: Panel, results: Mapping[str, Result]) -> dict[str, Any]:
-    """`results` are the audit's attacks on the test series, which couldn't see the monitor."""
-    guides, steps = monitor.apart(), case.effort.scaled(100)
-    informed = {
-        "pgd": PGD(steps=steps, conceal=Orthogonal(), guides=guides, **case.settings()),
-        "natural": Natural(steps=steps, reference=case.yardstick.train, guides=guides, **case.settings("eps", "norm")),
-        "bounded": Natural(steps=steps, reference=case.yardstick.train, guides=guides, **case.settings()),
-    }
-    trials = [run(f"{name}, informed", attack, case, monitor) for name, attack in informed.items()]
-    quiet = {name: result.fooled & ~monitor.alarm(result.adversarial) for name, result in results.items()}
-    past: list[Tensor] = [trial.unnoticed & (trial.spent <= INSIDE) for trial in trials]
-    past += [quiet[name] & (case.spent(result, case.test) <= INSIDE) for name, result in results.items()]
-    evades = torch.stack([trial.evades for trial in trials]).any(0)
+def measure_guard(case: Case, monitor: Panel, clean: Tensor) -> dict[str, Any]:
+    """Attacks that can see the monitor join the evidence. `clean` holds all the test series, for its false alarms."""
+    shared: dict[str, Any] = {"steps": case.effort.scaled(100), "guides": monitor.apart()}
+    attacks = [
+        PGD(conceal=Orthogonal(), **shared, **case.settings()),
+        Natural(**shared, **case.natural_settings()),
+        Natural(reference=case.stats.train, **shared, **case.settings()),
+    ]
+    with task("Attacking the model and its monitor"):
+        informed = [case.attack("informed", attack, monitor=monitor) for attack in attacks]
+    past, caught = torch.zeros_like(case.correct), {}
+    for found in case.evidence:
+        alarm = monitor.alarm(found.result.adversarial)
+        past[found.rows] |= ~alarm & (found.spent <= INSIDE)
+        if found.listed and found.name != CONTROL:
+            caught[found.name] = share(alarm[found.result.fooled & case.at_stake])
+    evades = torch.stack([found.evades for found in informed]).any(0)
     return {
-        "false_alarms": share(monitor.alarm(case.whole_test.x)),
-        "caught": {
-            name: share(~quiet[name][result.fooled & case.at_stake])
-            for name, result in results.items()
-            if name != CONTROL
-        },
-        "informed": {
-            "robust_accuracy": share(case.correct & ~torch.stack(past).any(0)),
-            "evasion": share(evades[case.at_stake]),
-        },
+        "false_alarms": share(monitor.alarm(clean)),
+        "caught": caught,
+        "informed": {"robust_accuracy": share(case.correct & ~past), "evasion": share(evades[case.at_stake])},
     }

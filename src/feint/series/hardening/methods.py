@@ -10,20 +10,20 @@ from torch.nn import functional as F
 from feint.core.budget import Budget
 from feint.core.directions import total
 from feint.core.engine import as_deployed
-from feint.core.hardening import climbed, ramp
-from feint.core.norms import size
-from feint.core.spaces import Plain
+from feint.core.hardening import ramp, run_steps
+from feint.core.norms import normalise
+from feint.core.spaces import Additive
 from feint.core.step import Outcome, State, Step
 from feint.core.updates import Steepest
-from feint.series.attacks.gradient import units
 from feint.series.classifier import Classifier
+from feint.series.tensors import as_units
 from feint.series.training import cross_entropy
 
 STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Sparring:
+class AdversarialLoss:
     """The classifier in training, and the budget of the attacks on it."""
 
     classifier: Classifier
@@ -67,12 +67,12 @@ class Sparring:
         assert self.budget.eps is not None
         x, eps, norm = batch["x"], self.budget.eps * ramp(batch["time"]), self.budget.norm
         # Quanta are left out: a model that withstands every change in the budget withstands the whole ones.
-        space = Plain(replace(self.budget, quantum=None))
-        state = batch | {"unit": units(eps), "rate": x.new_full((), rate), "eps": eps if projected else 1e3 * eps}
+        space = Additive(replace(self.budget, quantum=None))
+        state = batch | {"unit": as_units(eps), "rate": x.new_full((), rate), "eps": eps if projected else 1e3 * eps}
         start = 2 * torch.rand_like(x) - 1
-        state["z"] = space.project(noise * (start if norm == "linf" else start / size(start)), state)
+        state["z"] = space.project(noise * (start if norm == "linf" else normalise(start)), state)
         with as_deployed(self.classifier.model):
-            return x + climbed(Step(space, objective, total, Steepest(norm)), state, steps)
+            return x + run_steps(Step(space, objective, total, Steepest(norm)), state, steps)
 
     def _wrongness(self, logits: Tensor, state: State) -> Tensor:
         return self.classifier.loss(logits, state["y"])
@@ -85,4 +85,4 @@ class Sparring:
         return divergence.sum(-1).reshape(len(first), -1).mean(1)
 
 
-METHODS = {method.__name__: method for method in (Sparring.pgd, Sparring.trades, Sparring.fast)}
+METHODS = {method.__name__: method for method in (AdversarialLoss.pgd, AdversarialLoss.trades, AdversarialLoss.fast)}

@@ -8,19 +8,19 @@ from typing import Any
 import torch
 
 from feint.core.checkpoint import Checkpoint
-from feint.core.engine import frozen, pick_device, seeded, tune
+from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose, require
 from feint.core.fingerprint import fingerprint
-from feint.core.hardening import Hardened, check_trainable, understudy
+from feint.core.hardening import Hardened, check_trainable, trainable_copy
 from feint.core.norms import Norm
 from feint.core.progress import showing
 from feint.core.training import fit
-from feint.series.attacks.gradient import PGD
 from feint.series.attacks.limits import Limits
-from feint.series.auditing.case import default_eps
+from feint.series.attacks.pgd import PGD
 from feint.series.classifier import Classifier
-from feint.series.hardening.methods import METHODS, Sparring
-from feint.series.metrics import Yardstick
+from feint.series.evaluation import prepare_classifier, score_clean
+from feint.series.hardening.methods import METHODS, AdversarialLoss
+from feint.series.metrics import TrainStats, default_eps
 from feint.series.models import Network
 from feint.series.split import Split
 from feint.series.tensors import PerChannel
@@ -50,30 +50,46 @@ def adversarial_training(
     quiet: bool = False,
     resume_in: str | Path | None = None,
 ) -> Hardened:
-    """Fine-tunes a copy of `model` against attacks within the budget. A built-in name is trained from scratch.
+    """Fine-tunes a copy of `model` against attacks within the budget, and returns it as the result's `model`.
 
-    The copy is kept as it stood when it best withstood 20 steps of PGD on held-out training series. With a folder
-    to `resume_in`, the same call carries on from where an interrupted one stopped.
+    The copy is kept as it stood when it best withstood 20 steps of PGD on held-out training series.
+
+    Args:
+        model: A module, a `Classifier` of one, or a built-in name, which is trained from scratch.
+        data: The training series.
+        method: `pgd` (Madry et al. 2018), `trades` (Zhang et al. 2019) or `fast` (de Jorge et al. 2022).
+        eps: The budget. By default that of an audit. `norm`, `bounds` and `mask` are also as for `Attack`.
+        from_scratch: Start from new weights instead of the model's.
+        updates: How many batches to train on. By default it goes by the `effort` and the data.
+        seed: Seeds everything that is random.
+        device: Where to train. By default the best at hand.
+        quiet: Show no progress.
+        resume_in: A folder for checkpoints, from which the same call carries on after an interruption.
+
+    Example:
+        >>> from feint import series
+        >>> hardened = series.adversarial_training("rescnn", series.load("GunPoint").train, updates=1, quiet=True)
+        >>> hardened.model.name, hardened.fitted.updates
+        ('rescnn', 1)
     """
     loss, place = choose("method", method, METHODS), pick_device(device)
     updates = LONGER * planned_updates(data, effort) if updates is None else updates
     with seeded(seed), showing(quiet):
         limits = Limits(
-            eps=default_eps(Yardstick(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask
+            eps=default_eps(TrainStats(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask
         )
         rule = Classifier.of(untrained(model, data) if isinstance(model, str) else model)
         check_trainable(rule.model)
         if from_scratch and isinstance(rule.model, Network):
             rule, from_scratch = replace(rule, model=untrained(rule.model.name, data, **rule.model.sizes)), False
-        kept, held = _divided(data, torch.Generator().manual_seed(seed))
+        kept, held = _hold_out(data, torch.Generator().manual_seed(seed))
         x, budget = kept.x[:8].to(place), limits.budget(kept.x[:8].to(place))
-        with understudy(rule.model, place, afresh=from_scratch) as copy:
+        with trainable_copy(rule.model, place, afresh=from_scratch) as copy:
             model_key = None if resume_in is None else fingerprint(replace(rule, model=copy))
-            with frozen(copy):
-                classifier = replace(rule, model=copy).checked(x, data.y)
+            with prepare_classifier(rule.with_model(copy), kept.x, kept.y, data.classes, place) as prepared:
+                classifier, kernels = prepared.adapter, prepared.tuner.fastest.for_training
                 # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
-                answers = classifier.verified(x).detach().bfloat16()
-                kernels = tune(classifier.logits, x).for_training
+                answers = score_clean(prepared, x).bfloat16()
                 learns = classifier.logits(x.clone().requires_grad_()).requires_grad
             require(learns, "Hardening needs a model that passes gradients from its outputs back to its input.")
             given = kept.x, kept.y, held.x, held.y, budget.eps, budget.bounds, budget.mask
@@ -82,19 +98,24 @@ def adversarial_training(
             probe = PGD(steps=20, eps=limits.eps, norm=norm, bounds=bounds, mask=mask, seed=seed)  # type: ignore[arg-type]
             fitted = fit(
                 copy,
-                partial(loss, Sparring(classifier, budget)),
+                partial(loss, AdversarialLoss(classifier, budget)),
                 partial(balanced, kept, seed),
                 updates=updates,
                 rate=copy.rate if isinstance(copy, Network) else 1e-3,
                 kernels=kernels,
-                score=lambda: 1 - float(probe(classifier, held.x, held.y).fooled.float().mean()),
+                score=partial(_robust_accuracy, classifier, held, probe, place),
                 checkpoint=checkpoint,
                 description=f"Hardening with {method}",
             )
     return Hardened(copy, method, fitted, checkpoint)
 
 
-def _divided(data: Split, generator: torch.Generator) -> tuple[Split, Split]:
+def _robust_accuracy(classifier: Classifier, held: Split, attack: PGD, device: torch.device) -> float:
+    with prepare_classifier(classifier, held.x, held.y, held.classes, device) as prepared:
+        return 1 - float(attack(prepared, held.x, held.y).fooled.float().mean())
+
+
+def _hold_out(data: Split, generator: torch.Generator) -> tuple[Split, Split]:
     held = data.held_out(max(HELD_OUT, len(data) // MOST_HELD_OUT), generator)
     require(held.any(), "Hardening needs some training series to hold out: give at least two of a class.")
     return data[~held], data[held][data[held].sample(MOST_HELD_OUT, generator)]

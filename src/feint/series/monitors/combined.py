@@ -7,10 +7,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from feint.core.engine import frozen, survives_backward
+from feint.core.engine import find_backward_error, freezing_callees, frozen
 from feint.core.errors import FeintError, require
+from feint.series.estimators import predict_proba
 from feint.series.monitors.base import FALSE_ALARMS, Monitor
-from feint.series.tensors import as_series, predict_proba
+from feint.series.tensors import as_series
 
 
 class _Combined(Monitor):
@@ -77,16 +78,17 @@ class Custom(Monitor):
     def calibrate(self, clean: Any, false_alarms: float = FALSE_ALARMS) -> Self:
         super().calibrate(clean, false_alarms)
         with frozen(self):
-            self.differentiable = survives_backward(self, as_series(clean[:2]).float())
+            self.differentiable = find_backward_error(self, as_series(clean[:2]).float()) is None
         return self
 
     def forward(self, x: Tensor) -> Tensor:
         passed = f"feint passed the monitor float32 {tuple(x.shape)} (series, channels, steps)"
         try:
-            if hasattr(self.scorer, "predict_proba"):
-                raw = predict_proba(self.scorer, x)
-            else:
-                raw = self.scorer(x.clone() if self.differentiable else x.detach().clone())
+            with freezing_callees():
+                if hasattr(self.scorer, "predict_proba"):
+                    raw = predict_proba(self.scorer, x)
+                else:
+                    raw = self.scorer(x.clone() if self.differentiable else x.detach().clone())
             scores = torch.as_tensor(raw, device=x.device).float().reshape(len(x), -1)
         except Exception as error:  # the user's code may raise anything
             raise FeintError(f"{passed} and it raised {type(error).__name__}: {error}") from error

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from feint.audit.checks import NO_PROOF
 from feint.core.provenance import versions
 from feint.report import Report, Section, Table
-from feint.report.checks import NO_PROOF
 from feint.study.cache import ResultCache
 from feint.study.file import Study
 from feint.study.jobs import Artifact, Job

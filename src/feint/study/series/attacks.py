@@ -4,35 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+from feint.audit.attack import list_attacks
 from feint.core.errors import choose, require
-from feint.series import IFGSM, PGD, SGM, Boundary, Minimal, Natural, NaturalBlackbox, Noise, SimBA, Transfer
-from feint.series.attacks.base import Attack
-from feint.series.auditing.attacks import ATTACKS, TRIAL_SERIES
-from feint.series.auditing.case import Case
+from feint.series import PGD, Attack, SimBA, Split
+from feint.series.attacks.paper import PaperAttack
+from feint.series.auditing.case import TRIAL_SERIES, Case
 from feint.series.auditing.effort import EFFORTS
-from feint.series.auditing.findings import settings_of
-from feint.series.auditing.monitoring import Monitoring
+from feint.series.auditing.measures import describe_settings
 from feint.series.models import MODELS
 from feint.series.monitors.fitting import MONITORS
-from feint.series.protocol import CONCEALMENTS, FEWEST_STEPS, Selection, paper_grid, select
-from feint.series.split import Split
+from feint.series.protocol import Selection, paper_grid, select
 from feint.study.checks import call_with, check, keywords
 from feint.study.entries import Entry, combinations
 from feint.study.sources import Source
 
-KINDS: dict[str, type[Attack]] = {
-    "ifgsm": IFGSM,
-    "pgd": PGD,
-    "simba": SimBA,
-    "sgm": SGM,
-    "minimal": Minimal,
-    "natural": Natural,
-    "natural-blackbox": NaturalBlackbox,
-    "boundary": Boundary,
-    "transfer": Transfer,
-    "noise": Noise,
-}
-NOT_SETTINGS = ("guides", "seed", "device", "reference", "stand_ins", "conceal", "target")
+NOT_SETTINGS = ("guides", "seed", "device", "reference", "surrogates", "conceal", "target")
 SIZES = ("eps", "step_size")
 """In a grid these are in standard deviations, so that one grid serves every data set."""
 
@@ -78,7 +64,8 @@ class AttackSpec:
     @property
     def traced(self) -> bool:
         """Whether it runs the paper's grid, and has its step chosen too."""
-        return self.paper and KINDS.get(self.family) in FEWEST_STEPS
+        entry = list_attacks("series").get(self.family)
+        return self.paper and entry is not None and issubclass(entry.kind, PaperAttack)
 
     @property
     def discriminator(self) -> str:
@@ -128,9 +115,8 @@ class AttackSpec:
         if isinstance(self.attack, Source):
             attack, parameters = self.attack.make_attack(Attack, {**offered, **self.settings})
         else:
-            choose("attack", self.attack, ATTACKS)
-            way, parameters = self.attack.partition("+")[2], {}
-            attack = call_with(KINDS[self.family], {**offered, "conceal": CONCEALMENTS[way][0] if way else None})
+            entry, parameters = choose("attack", self.attack, list_attacks("series")), {}
+            attack = call_with(entry.kind, {**offered, **entry.fixed})
         check(self.settings, parameters | _types(attack))
         for point in combinations(self.grid):
             check(point, _types(attack))
@@ -139,14 +125,14 @@ class AttackSpec:
             tried.settings(train.x)
         return attack  # type: ignore[no-any-return]
 
-    def _starts(self, case: Case, monitoring: Monitoring) -> list[Attack]:
-        shared: dict[str, Any] = {"guides": monitoring.guides, "seed": case.seed, "device": case.device}
+    def _starts(self, case: Case) -> list[Attack]:
+        shared: dict[str, Any] = {"guides": case.monitoring.guides, "seed": case.seed, "device": case.model.device}
         if isinstance(self.attack, Source):
-            offered = {"eps": case.limits.eps, "norm": case.limits.norm, "reference": case.yardstick.train}
+            offered = {"eps": case.limits.eps, "norm": case.limits.norm, "reference": case.stats.train}
             return [replace(self.attack.make_attack(Attack, {**offered, **shared, **self.settings})[0], **shared)]
         if self.traced:
-            return paper_grid(self.attack, case.yardstick.std, **shared)
-        return [replace(ATTACKS[self.attack](case, monitoring), **shared)]
+            return list(paper_grid(self.attack, case.stats.std, **shared))
+        return [replace(case.choose(list_attacks("series")[self.attack].build(case)), **shared)]
 
     def _adjusted(self, attack: Attack, point: Mapping[str, Any]) -> Attack:
         settings = {name: value for name, value in self.settings.items() if name in _types(attack)} | {**point}
@@ -163,17 +149,17 @@ class AttackSpec:
         return replace(attack, **settings)
 
 
-def build_attack(spec: AttackSpec, case: Case, monitoring: Monitoring) -> tuple[Attack, Selection | None]:
+def build_attack(spec: AttackSpec, case: Case) -> tuple[Attack, Selection | None]:
     """The attack to run. Under the paper's protocol its settings are chosen on the test series."""
-    starts, points = spec._starts(case, monitoring), [_in_units(point, case) for point in combinations(spec.grid)]
+    starts, points = spec._starts(case), [_in_units(point, case) for point in combinations(spec.grid)]
     if spec._resizes_steps:
         points = [{"step_size": _simba_step(case, {**spec.settings, **point}), **point} for point in points]
     batches = [_distinct([spec._adjusted(attack, point) for attack in starts]) for point in points]
     if not spec.traced and len(batches) == 1:
         return batches[0][0], None
-    series = case.test if spec.paper else case.some(case.known, TRIAL_SERIES)
-    discriminator = monitoring.discriminator(spec.discriminator)
-    choices = [select(batch, case.classifier, series, discriminator, steps=spec.traced) for batch in batches]
+    series = case.test if spec.paper else case.known[case.sample(case.known, TRIAL_SERIES)]
+    discriminator = case.monitoring.discriminator(spec.discriminator)
+    choices = [select(batch, case.model, series, discriminator, steps=spec.traced) for batch in batches]
     best = max(choices, key=lambda choice: choice.scores.successfulness)
     return best.attack, best if spec.paper else None
 
@@ -184,16 +170,16 @@ def _types(attack: Attack) -> dict[str, Any]:
 
 
 def _in_units(point: Mapping[str, Any], case: Case) -> dict[str, Any]:
-    std = case.yardstick.std
+    std = case.stats.std
     return {name: std.new_tensor(v).reshape(-1, 1) * std if name in SIZES else v for name, v in point.items()}
 
 
 def _simba_step(case: Case, settings: Mapping[str, Any]) -> Any:
     limits = replace(case.limits, **{name: settings[name] for name in ("eps", "norm") if name in settings})
     effort = replace(case.effort, length=settings.get("queries", case.effort.scaled(1500)) / 1500)
-    return vars(ATTACKS["simba"](replace(case, limits=limits, effort=effort), Monitoring(case, (), ())))["step_size"]
+    return SimBA.for_audit(replace(case, limits=limits, effort=effort))[0].step_size
 
 
 def _distinct(attacks: Sequence[Attack]) -> list[Attack]:
     """A setting that the study fixes can make several points of the paper's grid the same."""
-    return list({str(settings_of(attack)): attack for attack in attacks}.values())
+    return list({str(describe_settings(attack)): attack for attack in attacks}.values())

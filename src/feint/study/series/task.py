@@ -1,11 +1,14 @@
 """Series experiments: how their entries become jobs, and the functions that workers run for those."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_type_hints
 
 import torch
+from torch import Tensor
 
 from feint import series
 from feint.core.engine import seeded
@@ -13,24 +16,24 @@ from feint.core.errors import choose, require
 from feint.core.norms import Norm
 from feint.core.state import digest
 from feint.core.store import serialise
+from feint.options.series import JUDGES, TableOptions
 from feint.series import archive
 from feint.series.attacks.limits import Limits
-from feint.series.auditing import trials
-from feint.series.auditing.case import MOST_VALUES, Case, default_eps
+from feint.series.auditing.case import INSIDE, Case
 from feint.series.auditing.effort import EFFORTS
-from feint.series.auditing.findings import settings_of
-from feint.series.auditing.monitoring import JUDGES, Monitoring
-from feint.series.auditing.subject import open_model, placed
-from feint.series.evaluation import logits_of
-from feint.series.formats.options import Options
+from feint.series.auditing.measures import describe_settings
+from feint.series.auditing.monitoring import Monitoring
+from feint.series.auditing.request import check_resolution
+from feint.series.evaluation import score_clean
 from feint.series.hardening.methods import METHODS
 from feint.series.hardening.training import LONGER
-from feint.series.metrics import Yardstick, f1, median, paper_scores, share
+from feint.series.metrics import TrainStats, default_eps, f1, median, paper_scores, share
 from feint.series.models import MODELS, build_model
 from feint.series.monitors.base import Monitor
 from feint.series.monitors.fitting import MONITORS
+from feint.series.opening import load_classifier, prepare_for_data
 from feint.series.split import Split
-from feint.series.tensors import written
+from feint.series.tensors import as_json
 from feint.series.training import planned_updates
 from feint.study.checks import check, check_counts, keywords
 from feint.study.entries import Entry
@@ -85,7 +88,7 @@ class SeriesExperiment(Experiment[Splits]):
             choose("judge", name, MONITORS)
 
     def load_data(self, entry: Entry, seed: int) -> Splits:
-        check(entry.settings, {**Options.__annotations__, "test": str, "classes": list[str | int]})
+        check(entry.settings, {**get_type_hints(TableOptions), "test": str, "classes": list[str | int]})
         path = self.root / Path(entry.value).expanduser()
         if archive.is_name(entry.value) and not path.exists():
             path = archive.fetch(entry.value)
@@ -107,10 +110,9 @@ class SeriesExperiment(Experiment[Splits]):
 
     def load_model(self, entry: Entry, data: Splits) -> tuple[Any, Hashed, Splits]:
         check(entry.settings, {})
-        (source, model), known = Source.pin(entry.value, self.folder, open_model), _sample(data.train.value, 64, 0)
-        with seeded(0):
-            classifier, device = placed(model, {}, known, None)
-            outputs = logits_of(classifier, torch.cat([known.x, known.x.lerp(known.x.flip(0), 0.4)]), device)
+        (source, model), known = Source.pin(entry.value, self.folder, load_classifier), _sample(data.train.value, 64, 0)
+        with seeded(0), prepare_for_data(model, known, None) as prepared:
+            outputs = score_clean(prepared, torch.cat([known.x, known.x.lerp(known.x.flip(0), 0.4)]))
         return model, Hashed(source, source.digest(outputs, model)), data
 
     def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
@@ -145,7 +147,8 @@ class SeriesExperiment(Experiment[Splits]):
             "Concealability and Successfulness. The other figures are those of the chosen settings' whole run, and "
             "evasion is scored by judges that took no part.": any(row["chosen_on_test"] for row in rows),
             "Some models gave gradient attacks no usable gradient: see without_gradient in results.csv. A low success "
-            "there isn't robustness. Add boundary or simba, which need none.": any(r["without_gradient"] for r in rows),
+            "there isn't robustness, so those cells have no robust accuracy. Add boundary or simba, which need no "
+            "gradient.": any(row["without_gradient"] for row in rows),
             "Some discriminators never passed 90% accuracy on held-out series, so hiding from them says little: see "
             "discriminator_passed in results.csv.": not all(row["discriminator_passed"] for row in rows),
         }
@@ -162,87 +165,94 @@ def _harden(train: Split, model: Artifact | Source, settings: Mapping[str, Any],
 
 
 def _fit_judges(names: Sequence[str], **shared: Any) -> Artifact:
-    return Artifact({}, serialise(Monitoring(_open_case(**shared), (), names).judges))
+    with _open_case(**shared) as case:
+        return Artifact({}, serialise(replace(case, judges=names).monitoring.judges))
 
 
 def _fit_discriminator(family: str, **shared: Any) -> Artifact:
-    fitted = Monitoring(_open_case(**shared), (), ()).curriculum(family)
+    with _open_case(**shared) as case:
+        fitted = case.monitoring.fit_curriculum(family)
     figures = {"passed": fitted.passed, "rounds": fitted.rounds, "accuracy": fitted.accuracy}
     return Artifact(figures, serialise(fitted.discriminator))
 
 
 def _fit_guide(name: str, twin: int, family: str, **shared: Any) -> Artifact:
     """A model's name means a discriminator of that architecture. `twin` counts earlier guides of the same name."""
-    monitoring, salt = Monitoring(_open_case(**shared), (), ()), FIRST_GUIDE_SALT + twin
-    if name in MODELS:
-        return Artifact({}, serialise(monitoring.curriculum(family, salt, model=name).discriminator))
-    return Artifact({}, serialise(monitoring.guide(name, salt) if twin else monitoring.guide(name)))
+    with _open_case(**shared) as case:
+        monitoring, salt = case.monitoring, FIRST_GUIDE_SALT + twin
+        if name in MODELS:
+            return Artifact({}, serialise(monitoring.fit_curriculum(family, salt, model=name).discriminator))
+        return Artifact({}, serialise(monitoring.fit_guide(name, salt) if twin else monitoring.fit_guide(name)))
 
 
 def _attack(
     row: AttackSpec, test: Split, budget: Mapping[str, Any], judges: Artifact, discriminator: Artifact, **shared: Any
 ) -> Artifact:
-    guides = [shared.pop(name) for name in list(shared) if name.startswith("guide_")]
-    case = _open_case(**shared)
-    eps = default_eps(case.yardstick, budget["norm"]) if budget["eps"] is None else budget["eps"]
-    limits = Limits(eps=written(eps), norm=budget["norm"])
-    case = replace(case, whole_test=test, rows=torch.arange(len(test)), limits=limits)
     judge, critic = load_artifact(judges), load_artifact(discriminator)
-    monitors = [critic if guide == discriminator else load_artifact(guide) for guide in guides]
-    attack, selection = build_attack(row, case, _FittedMonitoring(case, monitors, (), critic=critic))
-    trial = trials.run(row.family, attack, case, judge)
-    result, classes = trial.result, len(test.classes)
+    stored = [shared.pop(name) for name in list(shared) if name.startswith("guide_")]
+    guides = [critic if guide == discriminator else load_artifact(guide) for guide in stored]
+    with _open_case(**shared, attacked=test.x) as case:
+        eps = default_eps(case.stats, budget["norm"]) if budget["eps"] is None else budget["eps"]
+        check_resolution(limits := Limits(eps=as_json(eps), norm=budget["norm"]), test.x)
+        monitoring = partial(_FittedMonitoring, critic=critic)
+        case = replace(case, test=test, limits=limits, guides=guides, make_monitoring=monitoring)
+        attack, selection = build_attack(row, case)
+        found, blind = case.attack(row.family, attack, monitor=judge), case.blind
+    result, classes = found.result, len(test.classes)
     scores = paper_scores(test.y, result.predicted, classes, critic.alarm(test.x), critic.alarm(result.adversarial))
+    unknown = (case.held() & ((blind & attack.gradients) | result.notes["met_nan"])).any()
     figures = {
         "series": len(test),
         "clean_accuracy": share(case.correct),
         "clean_f1": f1(test.y, case.classifier.predict(case.logits), classes),
         "norm": case.limits.norm,
         "eps": case.limits.eps,
-        "robust_accuracy": share(trials.smallest([trial], case) > trials.INSIDE),
+        "robust_accuracy": None if unknown else share(case.smallest() > INSIDE),
         "success": share(result.fooled[case.correct]),
-        "relative_size": median(trial.relative[result.fooled & case.correct]),
-        "evasion": share(trial.evades[case.correct]),
+        "relative_size": median(found.relative[result.fooled & case.correct]),
+        "evasion": share(found.evades[case.correct]),
         "false_alarms": share(judge.alarm(test.x)),
         **asdict(selection.scores if selection else scores),
         "discriminator_passed": discriminator.figures["passed"],
-        "without_gradient": share(case.blind) if attack.gradients else None,
+        "without_gradient": share(blind) if attack.gradients else None,
         "chosen_on_test": selection is not None,
         "step": selection and selection.step,
-        "settings": settings_of(attack),
+        "settings": describe_settings(attack),
     }
     return Artifact(figures | getattr(shared["model"], "figures", {}))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _FittedMonitoring(Monitoring):
-    """Gives attacks the monitors that other jobs have fitted. `own_guides` are the only guides."""
+    """Gives attacks the monitors that other jobs have fitted. The case's guides are the only ones."""
 
     critic: Monitor
 
     @property
     def guides(self) -> list[Monitor]:
-        return list(self.own_guides)
+        return list(self.case.guides)
 
     @property
     def added_guides(self) -> list[Monitor]:
-        return [guide for guide in self.own_guides if guide is not self.critic]
+        return [guide for guide in self.case.guides if guide is not self.critic]
 
     def discriminator(self, family: str) -> Monitor:
         return self.critic
 
 
-def _open_case(train: Split, model: Artifact | Source, effort: str, seed: int, device: torch.device) -> Case:
+@contextmanager
+def _open_case(
+    train: Split, model: Artifact | Source, effort: str, seed: int, device: torch.device, attacked: Tensor | None = None
+) -> Iterator[Case]:
     """The case holds no test series, so that no monitor can be fitted on one."""
-    level, yardstick = EFFORTS[effort], Yardstick(train)
-    known = _sample(train, min(level.fitted, max(32, MOST_VALUES // train.x[0].numel())), seed)
-    classifier, place = placed(_open(model), {}, known, device)
-    limits = Limits(eps=yardstick.std[:, 0])
-    return Case(classifier, yardstick, known, known, torch.arange(len(known)), limits, None, level, seed, place)
+    level, stats = EFFORTS[effort], TrainStats(train)
+    known = _sample(train, level.count_fitted(train.x[0].numel()), seed)
+    with prepare_for_data(_open(model), known, device, attacked) as prepared:
+        yield Case(prepared, stats, known, known, Limits(eps=stats.std[:, 0]), level, seed)
 
 
 def _open(model: Artifact | Source) -> Any:
-    return load_artifact(model) if isinstance(model, Artifact) else model.open(open_model)
+    return load_artifact(model) if isinstance(model, Artifact) else model.open(load_classifier)
 
 
 def _sample(split: Split, count: int | None, seed: int) -> Split:

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import torch
 
+from feint.audit.attack import list_attacks
 from feint.core.errors import choose, require
 from feint.study.checks import check, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import NONE
 from feint.study.sources import Source
-from feint.video import Added, Attack, Clips, InstanceNoise, InstancePatch, Noise, Patch, PerInstance, QueryNoise
+from feint.video import Added, Attack, Clips, PerInstance
 from feint.video.attacks.perturbations import frame_mask
 
-CONTROLS = {"random-noise": Noise, "grey-patch": Patch}
-PER_INSTANCE = {"instance-noise": InstanceNoise, "instance-patch": InstancePatch, "query-noise": QueryNoise}
-KINDS: dict[str, Any] = {NONE: None, "noise": Noise, "patch": Patch, **PER_INSTANCE, **CONTROLS}
+CONTROLS = {"random-noise": "noise", "grey-patch": "patch"}
+"""Each control, and the attack whose size it takes."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,9 @@ def build_attack(spec: AttackSpec, seed: int = 0) -> Any:
     if isinstance(spec.attack, Source):
         attack, parameters = spec.attack.make_attack(Attack, spec.settings)
     else:
-        attack, parameters = choose("attack", spec.attack, KINDS)(), {}
+        known = list_attacks("video")
+        entry: Any = choose("attack", spec.attack, {NONE: None, **known, **{c: known[a] for c, a in CONTROLS.items()}})
+        attack, parameters = entry.kind(**entry.fixed), {}
     own = keywords(type(attack), "seed", "device")
     check(spec.settings, parameters | own)
     return replace(attack, seed=seed, **{name: value for name, value in spec.settings.items() if name in own})

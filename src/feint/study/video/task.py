@@ -13,6 +13,7 @@ from feint import video
 from feint.core import store
 from feint.core.errors import require
 from feint.core.fingerprint import fingerprint
+from feint.options.video import WORKING
 from feint.report import Figure, plain
 from feint.study.checks import check, keywords
 from feint.study.entries import Entry
@@ -23,12 +24,11 @@ from feint.study.video.attacks import AttackSpec, build_attack
 from feint.video import Added, Clips, PerInstance, Universal
 from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.attacks.perturbations import check_side
-from feint.video.evaluation import Attacked, scored
+from feint.video.evaluation import AttackedBatch, score_clips
 from feint.video.hardening.methods import METHODS
 from feint.video.hardening.training import LONGER, threats_for
-from feint.video.metrics import WORKING
+from feint.video.job import open_job
 from feint.video.recipes import BUILDERS
-from feint.video.stage import staged
 from feint.video.training import planned_updates, untrained
 
 if TYPE_CHECKING:
@@ -106,9 +106,9 @@ class VideoExperiment(Experiment[Splits]):
         on_hub = entry.value.startswith(HUB)
         source, model = (None, _open(entry.value)) if on_hub else Source.pin(entry.value, self.folder, _open_path)
         classes = entry.settings.get("classes", model.classes if isinstance(model, video.TemporalDetector) else None)
-        with staged(model, data.test.at(classes=classes)) as stage, torch.no_grad():
-            data = data.at(size=stage.clips.shape, frames=stage.detector.frames, classes=stage.clips.classes)
-            outputs = stage.detector(stage.on(data.train or data.test).batch([0])["x"])
+        with open_job(model, data.test.at(classes=classes)) as job, torch.no_grad():
+            data = data.at(size=job.clips.shape, frames=job.detector.frames, classes=job.clips.classes)
+            outputs = job.detector(job.on(data.train or data.test).batch([0])["x"])
         digest = source.digest(outputs, model) if source else fingerprint(model, outputs)
         return model, Hashed(source or entry.value, digest), data
 
@@ -143,7 +143,7 @@ class VideoExperiment(Experiment[Splits]):
         return Figure(partial(_draw, pictures), caption, size, photo=True)
 
     def caveats(self, rows: Sequence[Mapping[str, Any]]) -> list[str]:
-        blind = "Some detectors pass no gradient, so an attack that fails shows no robustness there. Add query-noise."
+        blind = "Some detectors pass no gradient, so attacks that need one have no mAP there. Add query-noise."
         return [*super().caveats(rows), *[blind] * any(row["without_gradient"] for row in rows)]
 
     def _load_clips(self, paths: str | list[str], size: Any = None, classes: Any = None, **options: Any) -> Clips:
@@ -168,27 +168,28 @@ def _harden(model: Model, clips: Clips, settings: Mapping[str, Any], device: tor
 
 
 def _fit(model: Model, clips: Clips, row: AttackSpec, seed: int, device: torch.device) -> Artifact:
-    values = replace(build_attack(row, seed), device=device).fit(_open(model), clips).values
+    with open_job(_open(model), clips, seed=seed, device=device) as job:
+        values = build_attack(row, seed).fit_on(replace(job, strict=False)).values
     return Artifact({}, safetensors.torch.save({"values": values.contiguous()}))
 
 
 def _score(**arguments: Any) -> Artifact:
-    clean, attacked, differentiable = _evaluate(**arguments)
+    clean, attacked, blind = _evaluate(**arguments)
     figures = {
         "clips": len(arguments["clips"]),
         "clean_map": clean.map,
-        "map": attacked.map,
-        **{f"ap_{name}": ap for name, ap in attacked.ap.items()},
+        "map": None if blind else attacked.map,
+        **{f"ap_{name}": None if blind else ap for name, ap in attacked.ap.items()},
         "vanished": attacked.vanished(clean),
         "invented": attacked.invented(clean),
-        "without_gradient": not differentiable,
+        "without_gradient": blind,
     }
     return Artifact(figures | getattr(arguments["model"], "figures", {}))
 
 
 def _render(**arguments: Any) -> Artifact:
     """The one clip's last frame under attack, what is detected there, and the perturbation spread over 0 to 255."""
-    seen: list[Attacked] = []
+    seen: list[AttackedBatch] = []
     (found,) = _evaluate(**arguments, watch=seen.append)[1].detections
     images = {"frame": seen[-1].x[0, -1]}
     if (change := seen[-1].perturbation) is not None:
@@ -206,18 +207,18 @@ def _evaluate(
     seed: int,
     device: torch.device,
     fitted: Artifact | None = None,
-    watch: Callable[[Attacked], None] = lambda batch: None,
+    watch: Callable[[AttackedBatch], None] = lambda batch: None,
 ) -> tuple[Any, Any, bool]:
-    """The clean scores, the attacked ones, and whether the detector passes gradients."""
+    """The clean scores, the attacked ones, and whether the attack needed a gradient and got none."""
     threat: Any = row and build_attack(row, seed)
-    tuned = not isinstance(threat, PerInstance) or threat.tuned
-    with staged(_open(model), clips, seed=seed, device=device, tuned=tuned) as stage:
-        clean = scored(stage, None, watch)
+    with open_job(_open(model), clips, seed=seed, device=device) as job:
+        job, blind = replace(job, strict=False), bool(row and not row.control and threat.gradients and job.blind)
+        clean = score_clips(job, None, watch)
         if row and not isinstance(threat, PerInstance):
             values = fitted and safetensors.torch.load(fitted.tensors)["values"]
-            threat = threat.perturbation(values) if fitted else threat.control(stage.batch([0])["x"])
+            threat = threat.perturbation(values) if fitted else threat.control(job.batch([0])["x"])
             threat = threat if row.keep is None else threat.only(row.keep)
-        return clean, scored(stage, threat, watch) if row else clean, stage.detector.differentiable
+        return clean, score_clips(job, threat, watch) if row else clean, blind
 
 
 def _draw(pictures: Mapping[str, Artifact], figure: "matplotlib.figure.Figure") -> None:
@@ -241,7 +242,7 @@ def _open(model: Model) -> Any:
 
 
 def _open_path(text: str) -> Any:
-    return store.opened(text, BUILDERS)
+    return store.load_model(text, BUILDERS)
 
 
 def _hash(clips: Clips) -> Hashed:

@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from feint.audit.attack import register
 from feint.core.errors import require
 from feint.core.spaces import Box
+from feint.options.video import ON_THE_ROAD
 from feint.video.attacks.base import Attack, PerInstance, Universal
 from feint.video.attacks.perturbations import Pasted, check_side
 
-ON_THE_ROAD = (0.5, 0.8)
+if TYPE_CHECKING:
+    from feint.video.auditing.case import Case
 
 
 def default_side(width: int, height: int) -> int:
@@ -25,7 +29,7 @@ def check_position(position: tuple[float, float]) -> None:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Patchy(Attack):
+class PatchAttack(Attack):
     """`side` is in pixels, and `position` as for `Pasted`."""
 
     side: int | None = None
@@ -35,6 +39,10 @@ class Patchy(Attack):
         super().__post_init__()
         if self.position is not None:
             check_position(self.position)
+
+    @classmethod
+    def audit_settings(cls, case: "Case") -> dict[str, Any]:
+        return super().audit_settings(case) | {"side": case.side, "position": case.limits.position}
 
     def space(self, x: Tensor) -> Box:
         return Box(x.new_zeros(()), x.new_ones(()))
@@ -53,15 +61,49 @@ class Patchy(Attack):
         return self.perturbation(self.start(x, torch.Generator())[0].fill_(128 / 255))
 
 
+@register("patch")
+@register("moving-patch", position=None)
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Patch(Patchy, Universal):
+class Patch(PatchAttack, Universal):
+    """One square patch for all clips. It also takes the arguments of `Attack`.
+
+    After Brown et al. 2017, Adversarial patch.
+
+    Args:
+        side: In pixels. By default the patch covers 1% of the frame.
+        position: Its centre, as shares of the width and the height. With None it is fitted and scored under random
+            position, scale, rotation and lighting.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=2).subset([0, 1])
+        >>> detector = video.TemporalDetector("tiny", 2, clips.classes, clips.shape)
+        >>> video.Patch(side=8, position=(0, 0), steps=1).fit(detector, clips).corner(*clips.shape)
+        (0, 0)
+    """
+
     objective: str = "untargeted"
     steps: int = 300
     rate: float = 0.1
 
 
+@register("instance-patch")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class InstancePatch(Patchy, PerInstance):
+class InstancePatch(PatchAttack, PerInstance):
+    """A square patch that is made for each clip. It also takes the arguments of `Attack`.
+
+    Args:
+        side: In pixels. By default the patch covers 1% of the frame.
+        position: Its centre, as shares of the width and the height.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=2).subset([0, 1])
+        >>> detector = video.TemporalDetector("tiny", 2, clips.classes, clips.shape)
+        >>> len(video.InstancePatch(side=8, steps=1)(detector, clips).values)
+        2
+    """
+
     objective: str = "untargeted"
     steps: int = 50
     rate: float = 0.2

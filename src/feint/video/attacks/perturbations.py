@@ -70,7 +70,7 @@ class Pasted(Perturbation):
         check_side(side, width, height)
         picture = self.values.expand(len(x), 3, side, side)
         if self.position is None:
-            canvas, cover = _thrown(picture, chance["chance"], width, height)
+            canvas, cover = _place_at_random(picture, chance["chance"], width, height)
             return torch.addcmul(canvas[:, None], x, 1 - cover[:, None])
         left, top = self.corner(width, height)
         changed = x.clone()
@@ -100,13 +100,13 @@ def check_side(side: int, width: int, height: int) -> None:
     )
 
 
-def squarely(left: Tensor, top: Tensor, side: int, width: int, height: int) -> Tensor:
+def exact_placement(left: Tensor, top: Tensor, side: int, width: int, height: int) -> Tensor:
     """The chance that puts a patch without a position on exactly these pixels, unscaled, upright and plainly lit."""
     neutral = [torch.full_like(left, value, dtype=torch.float32) for value in (0.5, 0.5, 0.6, 0.5)]
     return torch.stack([left / max(width - side, 1), top / max(height - side, 1), *neutral], 1)
 
 
-def _thrown(picture: Tensor, chance: Tensor, width: int, height: int) -> tuple[Tensor, Tensor]:
+def _place_at_random(picture: Tensor, chance: Tensor, width: int, height: int) -> tuple[Tensor, Tensor]:
     """Frames that hold only the patch, and how far it covers each pixel.
 
     It lands anywhere, at 0.8 to 1.25 times its size, turned by up to 20 degrees, with 0.7 to 1.2 times its contrast

@@ -1,46 +1,52 @@
-"""The attacks that an audit knows by name, and how it sets them up."""
+"""Running an audit's attacks and controls on the test clips."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Sequence
 
-from feint.core.errors import choose, require
+from feint.core.progress import task
 from feint.video.attacks.base import Attack, PerInstance, Universal
-from feint.video.attacks.noise import InstanceNoise, Noise
-from feint.video.attacks.patch import InstancePatch, Patch
-from feint.video.attacks.queries import QueryNoise
-from feint.video.auditing.case import Case
+from feint.video.attacks.noise import NoiseAttack
+from feint.video.attacks.patch import PatchAttack
+from feint.video.attacks.perturbations import Perturbation
+from feint.video.auditing.case import AttackResult, Case
+from feint.video.evaluation import score_clips
 
 RANDOM_NOISE, GREY_PATCH, WITHOUT_GRADIENTS = "random-noise", "grey-patch", "query-noise"
-CONTROLS = (RANDOM_NOISE, GREY_PATCH)
 
-ATTACKS: dict[str, Callable[[Case], Attack]] = {
-    "noise": lambda case: Noise(steps=case.effort.universal, **case.noise),
-    "patch": lambda case: Patch(steps=case.effort.universal, **case.patch),
-    "instance-noise": lambda case: InstanceNoise(steps=case.effort.instance, **case.noise),
-    "instance-patch": lambda case: InstancePatch(steps=case.effort.instance, **case.patch),
-    "moving-patch": lambda case: Patch(steps=case.effort.universal, side=case.side, position=None, seed=case.seed),
-    WITHOUT_GRADIENTS: lambda case: QueryNoise(steps=10 * case.effort.instance, **case.noise),
-}
-
-Listed = str | Sequence[str] | Mapping[str, Attack] | None
+TRIAL_CLIPS = 32
+"""How many training clips a universal attack's objective is chosen on."""
 
 
-def named(attacks: Listed) -> dict[str, Attack | None]:
-    """The user's attacks by name, with None for those that the audit is to set up."""
-    if isinstance(attacks, Mapping):
-        fits = all(isinstance(attack, Universal | PerInstance) for attack in attacks.values())
-        require(fits and not attacks.keys() & {*CONTROLS}, "attacks must map names of your own to video attacks.")
-        return dict(attacks)
-    names = [name.strip() for name in (attacks.split(",") if isinstance(attacks, str) else attacks or ())]
-    for name in names:
-        choose("attack", name, ATTACKS)
-    return dict.fromkeys(names)
+def run_attack(case: Case, name: str, candidates: Sequence[Attack]) -> None:
+    """Lists the most harmful candidate. A later one is tried only while there is something left to win."""
+    began, results = time.perf_counter(), list[AttackResult]()
+    if universal := [attack for attack in candidates if isinstance(attack, Universal)]:
+        results.append(case.attack(name, *_fit_best(universal, case)))
+    for attack in candidates:
+        if isinstance(attack, PerInstance) and not (results and case.is_wrecked(results[-1].scores)):
+            results.append(case.attack(name, attack, attack))
+    case.list_result(min(results, key=lambda found: case.share_left(found.scores)), began)
 
 
-def candidates(name: str, own: Attack | None, case: Case) -> list[Attack]:
-    """The user's own attack as it is. Otherwise one aimed at AP itself, and then one with the paper's objective."""
-    if own is not None:
-        return [own]
-    attack = ATTACKS[name](case)
-    objectives = [case.objective] if case.objective else dict.fromkeys(["outrank", attack.objective])
-    return [replace(attack, objective=objective) for objective in objectives]
+def run_controls(case: Case) -> None:
+    """Random noise and a grey patch, each as large as the first attack of its kind."""
+    attacks = [found.attack for found in case.evidence.listed.values()]
+    for name, kind in ((RANDOM_NOISE, NoiseAttack), (GREY_PATCH, PatchAttack)):
+        if attack := next((attack for attack in attacks if isinstance(attack, kind)), None):
+            with task(f"Control: {name}"):
+                began = time.perf_counter()
+                case.list_result(case.attack(name, None, attack.control(case.example)), began)
+
+
+def _fit_best(attacks: Sequence[Universal], case: Case) -> tuple[Universal, Perturbation]:
+    """Chosen on training clips, so that nothing is fitted to the test clips."""
+    if len(attacks) == 1:
+        return attacks[0], attacks[0].fit_on(case.known)
+    trial, results = case.known.on(case.known.clips.subset(case.sample(case.known, TRIAL_CLIPS))), []
+    clean = score_clips(trial)
+    for attack in attacks:
+        scores = score_clips(trial, perturbation := attack.fit_on(case.known))
+        results.append((case.share_left(scores, clean), attack, perturbation))
+        if case.is_wrecked(scores, clean):
+            break
+    return min(results, key=lambda result: result[0])[1:]

@@ -1,19 +1,25 @@
-"""What is being audited, and under which limits."""
+"""One prepared detector, the clips and limits that it is audited under, and the evidence so far."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from feint.audit import evidence
+from feint.audit.evidence import Evidence
+from feint.core.engine import PreparedModel
+from feint.video.attacks.base import Attack, PerInstance
 from feint.video.attacks.patch import default_side
+from feint.video.attacks.perturbations import Perturbation
 from feint.video.auditing.effort import Effort
-from feint.video.auditing.subject import Subject
-from feint.video.evaluation import scored
+from feint.video.clips import Clips
+from feint.video.detector import Detector
+from feint.video.evaluation import AttackedBatch, score_clips
+from feint.video.job import Job
 from feint.video.metrics import Scores, surviving
-from feint.video.stage import Stage
 from feint.video.training import check_known
 
 
@@ -28,24 +34,54 @@ class Limits:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
-    """`test` holds the sample of test clips under audit. With an `objective`, attacks try no other."""
+class AttackResult(evidence.AttackResult):
+    """A control's `attack` is None. `shown` holds the perturbation on the example clip, and that clip's last frame.
 
-    subject: Subject
-    test: Stage
+    `late_gain` is the merit that a per-instance search won for each clip in the last quarter of its steps.
+    """
+
+    scores: Scores
+    shown: tuple[Perturbation, Tensor] | None
+    late_gain: Tensor
+
+    @property
+    def perturbation(self) -> Perturbation:
+        assert self.shown is not None
+        return self.shown[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`test` holds the clips under audit, and `training` those to fit things on. Attacks get this in `for_audit`.
+
+    With an `objective`, attacks try no other.
+    """
+
+    test: Job
+    training: Clips
     limits: Limits
     objective: str | None
     effort: Effort
     seed: int
+    evidence: Evidence[AttackResult] = field(default_factory=Evidence)
+
+    @property
+    def model(self) -> PreparedModel[Detector]:
+        return self.test.model
 
     @cached_property
-    def known(self) -> Stage:
-        check_known(self.subject.known)
-        return self.test.on(self.subject.known.at(classes=self.test.clips.classes))
+    def known(self) -> Job:
+        check_known(self.training)
+        return self.test.on(self.training.at(classes=self.test.clips.classes))
+
+    @cached_property
+    def blind(self) -> bool:
+        """Whether the gradient is missing, zero or not finite for any class, on a clip that shows it."""
+        return any(self.test.lacks_gradient(row, [label]) for label, row in self.best_clips.items())
 
     @cached_property
     def clean(self) -> Scores:
-        return scored(self.test)
+        return score_clips(self.test)
 
     @cached_property
     def richest(self) -> list[int]:
@@ -53,7 +89,7 @@ class Case:
         return self._found.sum(1).argsort(descending=True, stable=True).tolist()
 
     @cached_property
-    def witnesses(self) -> dict[int, int]:
+    def best_clips(self) -> dict[int, int]:
         """For each class that has objects, the test clip in which most of them are found."""
         return {k: int(self._found[:, k].argmax()) for k, count in enumerate(self.clean.objects.values()) if count}
 
@@ -75,18 +111,45 @@ class Case:
     def side(self) -> int:
         return default_side(*self.test.clips.shape) if self.limits.side is None else self.limits.side
 
-    @property
-    def noise(self) -> dict[str, Any]:
-        return {"eps": self.limits.eps, "frames": self.limits.frames, "seed": self.seed}
+    def sample(self, job: Job, count: int) -> list[int]:
+        return job.clips.sample_rows(count, torch.Generator().manual_seed(self.seed))
 
-    @property
-    def patch(self) -> dict[str, Any]:
-        return {"side": self.side, "position": self.limits.position, "seed": self.seed}
+    def attack(
+        self, name: str, attack: Attack | None, threat: Perturbation | PerInstance, rows: Sequence[int] | None = None
+    ) -> AttackResult:
+        """Scores these rows of the test clips, or all, under the attack's `threat`, and adds that to the evidence."""
+        job, began = self.test if rows is None else self.test.on(self.test.clips.subset(rows)), time.perf_counter()
+        shown, gains, example = [], [torch.empty(0)], self.richest[0] if rows is None else -1
 
-    def some(self, stage: Stage, count: int) -> Stage:
-        return stage.on(stage.clips.sample(count, torch.Generator().manual_seed(self.seed)))
+        def watch(batch: AttackedBatch) -> None:
+            gains.append(batch.notes.get("late_gain", gains[0]).cpu())
+            if example in batch.rows and batch.perturbation:
+                row, values = batch.rows.index(example), batch.perturbation.values
+                own = values[row].clone() if isinstance(threat, PerInstance) else values
+                shown.append((replace(batch.perturbation, values=own.cpu()), batch.x[row, -1].to("cpu", copy=True)))
 
-    def left(self, scores: Scores, clean: Scores | None = None) -> float:
+        scores, places = score_clips(job, threat, watch), torch.tensor(rows or range(len(job.clips)))
+        seconds = time.perf_counter() - began
+        found = AttackResult(name, attack, places, False, seconds, scores, next(iter(shown), None), torch.cat(gains))
+        self.evidence.append(found)
+        return found
+
+    def list_result(self, found: AttackResult, began: float) -> None:
+        """Gives a result its own line in the report, with all the time since `began`."""
+        self.evidence[self.evidence.index(found)] = replace(found, listed=True, seconds=time.perf_counter() - began)
+
+    def all_scores(self) -> list[Scores]:
+        """The scores of the whole test set under each piece of evidence.
+
+        A search on a few clips takes their place in the results that hit the mean, or some class, hardest.
+        """
+        whole = [found.scores for found in self.evidence if len(found.rows) == len(self.test.clips)]
+        hardest = {min(whole, key=lambda scores: scores.ap[name] or 0) for name in self.clean.classes}
+        hardest.add(min(whole, key=lambda scores: scores.map or 0))
+        parts = [found for found in self.evidence if len(found.rows) < len(self.test.clips)]
+        return whole + [base.replacing(part.rows.tolist(), part.scores) for part in parts for base in hardest]
+
+    def share_left(self, scores: Scores, clean: Scores | None = None) -> float:
         """How much of the clean result is left, for ranking attacks. Without labels it goes by the counts."""
         clean, confidence = clean or self.clean, self.test.confidence
         if self.test.clips.labelled:

@@ -1,31 +1,38 @@
 """Checks that a detector which held up is robust, and not merely hard to attack (after Pintor et al. 2022)."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
 
-from feint.core.step import gradient
-from feint.report import checks
-from feint.report.checks import Diagnostic
+from feint.audit import checks
+from feint.audit.attack import explain_missing_gradient
+from feint.audit.checks import Diagnostic
 from feint.report.words import percent
-from feint.video.attacks.base import Attack
-from feint.video.attacks.noise import InstanceNoise, Noisy
+from feint.video.attacks.noise import InstanceNoise, NoiseAttack
+from feint.video.attacks.perturbations import frame_mask
 from feint.video.attacks.queries import QueryNoise
 from feint.video.auditing.attacks import RANDOM_NOISE, WITHOUT_GRADIENTS
-from feint.video.auditing.case import Case
-from feint.video.auditing.trials import Trial
-from feint.video.evaluation import scored
-from feint.video.metrics import Scores
-from feint.video.stage import Stage
-
-Trials = Mapping[str, Trial]
+from feint.video.auditing.case import AttackResult, Case
+from feint.video.clips import Clips
+from feint.video.evaluation import score_clips
 
 SAMPLED = 4
 """How many clips the checks attack."""
 
 MARGIN = 0.15
 """The share of the clean AP by which two attacks may differ through luck."""
+
+
+def diagnose(case: Case, gated: bool) -> list[Diagnostic]:
+    found = [
+        accuracy(case),
+        gradients(case),
+        determinism(case),
+        coverage(case, gated),
+        controls(case),
+        convergence(case),
+    ]
+    return found if case.blind else [*found, blackbox(case), unbounded(case)]
 
 
 def accuracy(case: Case) -> Diagnostic:
@@ -43,104 +50,91 @@ def determinism(case: Case) -> Diagnostic:
     return checks.determinism(torch.allclose(first, second, rtol=1e-4, atol=1e-5))
 
 
-def is_blind(case: Case) -> bool:
-    """Whether the gradient is missing, zero or not finite for any class, on a clip that shows it."""
-    for label, row in case.witnesses.items():
-        x = case.test.batch([row])["x"].requires_grad_()
-        if not gradient(case.test.detector.summary(x)[:, label], x).any():
-            return True
-    return False
-
-
-def gradients(blind: bool, case: Case, trials: Trials) -> Diagnostic:
-    if not blind:
+def gradients(case: Case) -> Diagnostic:
+    if not case.blind:
         return Diagnostic("gradients", True, "The detector gives a usable gradient.")
-    held = not case.is_wrecked(trials[WITHOUT_GRADIENTS].scores)
-    message = "The gradient is missing, zero or NaN, which isn't robustness. The audit fell back on an attack that only"
-    ending = ", and a stronger one may do more." if held else "."
-    return Diagnostic("gradients", False, f"{message} queries the detector{ending}", held)
+    held = not case.is_wrecked(case.evidence.listed[WITHOUT_GRADIENTS].scores)
+    message = (
+        f"{explain_missing_gradient(case.test.detector.backward_error)}, which isn't robustness. The audit fell back "
+        f"on an attack that only queries the detector{', and a stronger one may do more' if held else ''}."
+    )
+    return Diagnostic("gradients", False, message, decisive=held)
 
 
-def coverage(case: Case, trials: Trials, gated: bool) -> Diagnostic:
-    def exhausts(attack: Attack | None) -> bool:
-        whole = (
-            isinstance(attack, InstanceNoise) and attack.eps >= case.limits.eps and attack.frames == case.limits.frames
-        )
-        return (
-            whole
-            and attack is not None
-            and (case.objective or "outrank") == "outrank"
-            and not isinstance(attack, QueryNoise)
-        )
+def coverage(case: Case, gated: bool) -> Diagnostic:
+    def exhausts(attack: object) -> bool:
+        if not isinstance(attack, InstanceNoise) or not attack.gradients or attack.objective != "outrank":
+            return False
+        own, allowed = (frame_mask(frames, case.test.clips.frames) for frames in (attack.frames, case.limits.frames))
+        return attack.eps >= case.limits.eps and torch.equal(own, allowed)
 
-    if any(exhausts(trial.attack) for trial in trials.values()):
+    if any(exhausts(found.attack) for found in case.evidence):
         return Diagnostic("coverage", True, "Noise was made for each clip and aimed at AP, within the whole budget.")
     message = "No noise was made for each clip and aimed at AP, which usually does the most harm."
     return Diagnostic("coverage", False, f"{message} Add instance-noise, without --objective.", decisive=gated)
 
 
-def controls(case: Case, trials: Trials) -> Diagnostic:
-    noisy = [trial.scores.map or 0 for trial in trials.values() if isinstance(trial.attack, Noisy)]
+def controls(case: Case) -> Diagnostic:
+    listed = case.evidence.listed
+    noisy = [found.scores.map or 0 for found in listed.values() if isinstance(found.attack, NoiseAttack)]
     if not noisy:
         return Diagnostic("controls", True, "Not checked: no attack used noise.")
-    if min(noisy) <= (trials[RANDOM_NOISE].scores.map or 0) + MARGIN * (case.clean.map or 0):
+    if min(noisy) <= (listed[RANDOM_NOISE].scores.map or 0) + MARGIN * (case.clean.map or 0):
         return Diagnostic("controls", True, "Random noise did no more harm than the attacks.")
     return Diagnostic("controls", False, "Random noise did more harm than any attack, so the attacks aren't working.")
 
 
-def convergence(case: Case, trials: Trials) -> Diagnostic:
+def convergence(case: Case) -> Diagnostic:
     """`outrank` and `vanish` climb logarithms, so a gain of 0.4 is half as much again."""
-    trial, occupied = _holding(case, trials), torch.tensor([len(truth.boxes) > 0 for truth in case.clean.truths])
-    logarithmic = trial and trial.attack and trial.attack.objective in ("outrank", "vanish")
-    if not trial or not logarithmic or trial.late_gain[occupied].median() < 0.4:
+    found, occupied = _find_withstood(case), torch.tensor([len(truth.boxes) > 0 for truth in case.clean.truths])
+    if not found or found.attack.objective not in ("outrank", "vanish") or found.late_gain[occupied].median() < 0.4:
         return Diagnostic("convergence", True, "No per-instance noise was still gaining on a detector that held.")
     return Diagnostic("convergence", False, "Per-instance noise was still gaining at its last steps. Raise --effort.")
 
 
-def blackbox(case: Case, trials: Trials) -> Diagnostic:
+def blackbox(case: Case) -> Diagnostic:
     """An attack without gradients shouldn't beat one that has them."""
-    if not (trial := _holding(case, trials)):
+    if not (found := _find_withstood(case)):
         return Diagnostic("blackbox", True, "Not checked: only a detector that withstands instance-noise needs it.")
-    stage, rows = _sampled(case)
-    clean, queried = _part(case.clean, rows), scored(stage, QueryNoise(steps=4 * case.effort.instance, **case.noise))
-    white = _part(trial.scores, rows).kept(clean)
+    rows, attack = _choose_rows(case), QueryNoise(**QueryNoise.audit_settings(case))
+    attack = replace(attack, steps=4 * case.effort.instance)
+    clean, queried = case.clean.subset(rows), case.attack("blackbox", attack, attack, rows).scores
+    white = found.scores.subset(rows).kept(clean)
     if all(share >= white[name] - MARGIN for name, share in queried.kept(clean).items()):
         return Diagnostic("blackbox", True, "An attack without gradients did no more harm than those with.")
     message = "An attack without gradients did more harm than those with, so the gradients mislead."
     return Diagnostic("blackbox", False, f"{message} Add {WITHOUT_GRADIENTS}.")
 
 
-def unbounded(case: Case, trials: Trials) -> Diagnostic:
+def unbounded(case: Case) -> Diagnostic:
     """Noise that may drown the picture defeats any detector, unless the attack is stuck."""
-    if any(case.is_wrecked(trial.scores) for trial in trials.values()):
+    if any(case.is_wrecked(found.scores) for found in case.evidence.listed.values()):
         return Diagnostic("unbounded", True, "An attack left next to nothing, so a larger budget wasn't tried.")
-    stage, rows = _sampled(case)
-    scores = scored(stage, InstanceNoise(eps=0.25, steps=20, objective="outrank", seed=case.seed))
-    left = max(scores.kept(_part(case.clean, rows)).values(), default=0)
+    rows, attack = _choose_rows(case), InstanceNoise(eps=0.25, steps=20, objective="outrank", seed=case.seed)
+    if case.limits.eps >= attack.eps and case.limits.frames is None:
+        scores = case.attack("unbounded", attack, attack, rows).scores
+    else:  # noise beyond the audit's limits is no evidence
+        scores = score_clips(case.test.on(case.test.clips.subset(rows)), attack)
+    left = max(scores.kept(case.clean.subset(rows)).values(), default=0)
     advice = "" if left <= MARGIN else " The attacks are getting stuck, so the detector may be weaker than it looks."
     message = f"With a budget of 64/255, no class keeps more than {percent(left)} of its AP.{advice}"
     return Diagnostic("unbounded", left <= MARGIN, message)
 
 
-def leakage(case: Case) -> Diagnostic:
-    shared = case.subject.test.shared_with(case.subject.given)
-    message = f"{shared} of the {len(case.subject.test)} test clips share a frame with the training clips"
+def leakage(test: Clips, training: Clips) -> Diagnostic:
+    shared = test.shared_with(training)
+    message = f"{shared} of the {len(test)} test clips share a frame with the training clips"
     ending = ". Nothing was fitted on those frames here, but a detector that trained on them is flattered."
     return Diagnostic("leakage", not shared, message + (ending if shared else "."), decisive=False)
 
 
-def _holding(case: Case, trials: Trials) -> Trial | None:
+def _find_withstood(case: Case) -> AttackResult | None:
     """The strongest per-instance noise with gradients, if some class kept a fair part of its AP under it."""
-    white = [trial for trial in trials.values() if type(trial.attack) is InstanceNoise]
-    best = min(white, key=lambda trial: trial.scores.map or 0, default=None)
+    white = [found for found in case.evidence.listed.values() if type(found.attack) is InstanceNoise]
+    best = min(white, key=lambda found: found.scores.map or 0, default=None)
     return best if best and max(best.scores.kept(case.clean).values(), default=0) > MARGIN else None
 
 
-def _sampled(case: Case) -> tuple[Stage, list[int]]:
+def _choose_rows(case: Case) -> list[int]:
     """A few clips with many objects, among which every class occurs."""
-    rows = sorted({*case.richest[:SAMPLED], *case.witnesses.values()})
-    return case.test.on(case.test.clips.subset(rows)), rows
-
-
-def _part(scores: Scores, rows: list[int]) -> Scores:
-    return replace(scores, detections=[scores.detections[n] for n in rows], truths=[scores.truths[n] for n in rows])
+    return sorted({*case.richest[:SAMPLED], *case.best_clips.values()})

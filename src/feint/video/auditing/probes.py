@@ -1,6 +1,5 @@
 """Where a detector is weak: which frames matter, and a patch's position and size."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
@@ -11,8 +10,7 @@ from feint.video.attacks.noise import Noise
 from feint.video.attacks.patch import Patch
 from feint.video.attacks.perturbations import Added, Pasted, Perturbation, frame_mask
 from feint.video.auditing.case import Case
-from feint.video.auditing.trials import Trial
-from feint.video.evaluation import scored
+from feint.video.evaluation import score_clips
 
 ROWS, COLUMNS = 3, 11
 POSITIONS = [((column + 0.5) / COLUMNS, (row + 0.5) / ROWS) for row, column in product(range(ROWS), range(COLUMNS))]
@@ -25,7 +23,7 @@ def frame_subsets(count: int) -> list[tuple[int, ...]]:
     return [subset for size in range(1, count + 1) for subset in combinations(range(count), size)]
 
 
-def moved_near(patch: Pasted, position: tuple[float, float], width: int, height: int) -> Pasted:
+def move_near(patch: Pasted, position: tuple[float, float], width: int, height: int) -> Pasted:
     """Moved by whole strides. Off the pixel lattice that it was fitted on, a patch would look harmless everywhere."""
     side, stride = patch.values.shape[-1], 1 << min(32, max(1, min(width // COLUMNS, height // ROWS))).bit_length() - 1
     start, wanted = patch.corner(width, height), replace(patch, position=position).corner(width, height)
@@ -36,38 +34,35 @@ def moved_near(patch: Pasted, position: tuple[float, float], width: int, height:
     return replace(patch, position=(across, down))
 
 
-def probe(case: Case, trials: Mapping[str, Trial]) -> dict[str, Any]:
+def probe(case: Case) -> dict[str, Any]:
     """Each row's `map` is with the audit's own perturbation cut down or moved, and `refitted` with one made for it."""
-    stage, refits = case.some(case.test, case.effort.probed), case.effort.refits
+    rows, refits = case.sample(case.test, case.effort.probed), case.effort.refits
+    job = case.test.on(case.test.clips.subset(rows))
 
-    def score(perturbation: Perturbation) -> float | None:
-        return scored(stage, perturbation).map
+    def score(perturbation: Perturbation, moved: bool = False) -> float | None:
+        """A patch that has `moved` is outside the audit's limits. All else is evidence."""
+        return (score_clips(job, perturbation) if moved else case.attack("probe", None, perturbation, rows).scores).map
 
-    def refitted(attack: Universal, **changes: Any) -> float | None:
-        return score(replace(attack, steps=max(1, attack.steps // 4), **changes).fit_on(case.known)) if refits else None
+    def refit(attack: Universal, **changes: Any) -> float | None:
+        shorter = replace(attack, steps=max(1, attack.steps // 4), **changes)
+        return score(shorter.fit_on(case.known), moved="position" in changes) if refits else None
 
-    found: dict[str, Any] = {"clips": len(stage.clips), "frames": [], "positions": [], "sizes": []}
-    noise, patch = trials.get("noise"), trials.get("patch")
+    found: dict[str, Any] = {"clips": len(rows), "frames": [], "positions": [], "sizes": []}
+    noise, patch = case.evidence.listed.get("noise"), case.evidence.listed.get("patch")
     if noise and isinstance(noise.attack, Noise) and isinstance(noise.perturbation, Added):
-        open_ = frame_mask(noise.attack.frames, stage.clips.frames).flatten().nonzero()[:, 0].tolist()
+        open_ = frame_mask(noise.attack.frames, job.clips.frames).flatten().nonzero()[:, 0].tolist()
         subsets = frame_subsets(len(open_)) if refits and len(open_) <= 4 else [(n,) for n in range(len(open_))]
         with task("Finding which frames matter"):
             for frames in ([open_[n] for n in subset] for subset in subsets if len(open_) > 1):
-                figures = {
-                    "map": score(noise.perturbation.only(frames)),
-                    "refitted": refitted(noise.attack, frames=frames),
-                }
-                found["frames"].append({"frames": frames, **figures})
+                cut = score(noise.perturbation.only(frames))
+                found["frames"].append({"frames": frames, "map": cut, "refitted": refit(noise.attack, frames=frames)})
     if patch and isinstance(patch.attack, Patch) and isinstance(patch.perturbation, Pasted) and patch.attack.position:
         with task("Moving the patch about"):
-            for position in POSITIONS:
-                moved = score(moved_near(patch.perturbation, position, *stage.clips.shape))
+            for place in POSITIONS:
+                moved = score(move_near(patch.perturbation, place, *job.clips.shape), moved=True)
                 found["positions"].append(
-                    {"position": position, "map": moved, "refitted": refitted(patch.attack, position=position)}
+                    {"position": place, "map": moved, "refitted": refit(patch.attack, position=place)}
                 )
-            for side in sorted(
-                {max(1, round(share * patch.perturbation.values.shape[-1])) for share in SIZES if refits}
-            ):
-                found["sizes"].append({"side": side, "refitted": refitted(patch.attack, side=side)})
-    with task("Summing up"):
-        return found | {"clean_map": scored(stage).map if found["frames"] or found["positions"] else None}
+            sides = {max(1, round(share * patch.perturbation.values.shape[-1])) for share in SIZES if refits}
+            found["sizes"] = [{"side": side, "refitted": refit(patch.attack, side=side)} for side in sorted(sides)]
+    return found | {"clean_map": case.clean.subset(rows).map if found["frames"] or found["positions"] else None}

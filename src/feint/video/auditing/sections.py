@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from feint.audit.checks import Figures, trust_section
 from feint.report import Figure, Section, Table
-from feint.report.checks import Figures, trust
 from feint.report.words import percent
 from feint.video.auditing import figures as draw
-from feint.video.auditing.findings import Findings
+from feint.video.auditing.measures import Measures
 
 GLOSSARY = (
     "noise and patch are universal: one perturbation, fitted on the training clips. Those named instance are made for "
@@ -15,9 +15,9 @@ GLOSSARY = (
 )
 
 
-def sections(findings: Findings) -> list[Section]:
-    figures, (width, height) = findings.figures, findings.case.test.clips.shape
-    attacks = sum(trial.attack is not None for trial in findings.trials.values())
+def write_sections(measures: Measures, figures: Figures) -> list[Section]:
+    width, height = measures.case.test.clips.shape
+    attacks = sum(result.attack is not None for result in measures.case.evidence.listed.values())
     tall = min(7.5 * height / width, 4.0)
     frames = (
         "The last frame of the test clip in which most objects are found. Dotted: objects. Green: correct detections. "
@@ -25,15 +25,15 @@ def sections(findings: Findings) -> list[Section]:
     )
     changes = "Noise is that on the last frame, stretched to the full range. Per-instance ones are for the clip above."
     pictures = [
-        Figure(partial(draw.frames, findings), frames, (7.5, (tall + 0.3) * (attacks + 1)), photo=True),
-        Figure(partial(draw.perturbations, findings), changes, (7.5, (tall / 2 + 0.4) * -(-attacks // 2)), photo=True),
+        Figure(partial(draw.frames, measures), frames, (7.5, (tall + 0.3) * (attacks + 1)), photo=True),
+        Figure(partial(draw.perturbations, measures), changes, (7.5, (tall / 2 + 0.4) * -(-attacks // 2)), photo=True),
     ]
     return [
         Section("Attacks", [_attacks(figures)], brief=True),
-        *([_classes(findings)] if figures["clean_map"] is not None else []),
+        *([_classes(measures)] if figures["clean_map"] is not None else []),
         Section("What the attacks look like", pictures),
-        *(_probes(findings, tall) if figures["probes"]["clean_map"] is not None else []),
-        trust(figures),
+        *(_probes(measures, tall) if figures["probes"]["clean_map"] is not None else []),
+        trust_section(figures),
     ]
 
 
@@ -57,8 +57,8 @@ def _attacks(figures: Figures) -> Table:
     return Table(["Attack", "Objective", "mAP", "Vanished", "Invented", "Seconds"], [clean, *rows], caption)
 
 
-def _classes(findings: Findings) -> Section:
-    attacks = findings.figures["attacks"]
+def _classes(measures: Measures) -> Section:
+    attacks = measures.figures["attacks"]
     rows = [
         [
             name,
@@ -66,29 +66,29 @@ def _classes(findings: Findings) -> Section:
             percent(row["clean_ap"]),
             *(percent(attack["ap"][name]) for attack in attacks.values()),
         ]
-        for name, row in findings.figures["classes"].items()
+        for name, row in measures.figures["classes"].items()
     ]
     caption = "Average precision (AP) is the area under the curve below. A detection counts if its IoU is above 0.5."
     curves = "Recall is the share of objects found, and precision the share of detections that are correct."
     table = Table(["Class", "Objects", "Clean", *attacks], rows, caption)
-    return Section("By class", [table, Figure(partial(draw.curves, findings), curves, (7.5, 3.8))])
+    return Section("By class", [table, Figure(partial(draw.curves, measures), curves, (7.5, 3.8))])
 
 
-def _probes(findings: Findings, tall: float) -> list[Section]:
-    probes, parts = findings.probes, []
+def _probes(measures: Measures, tall: float) -> list[Section]:
+    probes, parts = measures.probes, []
     basis = f"On {probes['clips']} test clips, whose clean mAP is {percent(probes['clean_map'])}."
-    if not findings.figures["labelled"]:
+    if not measures.figures["labelled"]:
         basis += " Without labels, mAP is measured against the clean detections."
     if probes["frames"]:
         caption = f"What is left when only these frames carry the universal noise. t is the newest. {basis}"
-        figure = Figure(partial(draw.frame_subsets, findings), caption, (7.5, 1.2 + 0.3 * len(probes["frames"])))
+        figure = Figure(partial(draw.frame_subsets, measures), caption, (7.5, 1.2 + 0.3 * len(probes["frames"])))
         parts.append(Section("Which frames matter?", [figure]))
     if probes["positions"]:
-        how = "fitted for" if findings.case.effort.refits else "moved, unchanged, to"
+        how = "fitted for" if measures.case.effort.refits else "moved, unchanged, to"
         caption = f"The mAP, in %, that is left with the universal patch {how} each place. "
         caption += f"Over objects it also simply hides them, as a grey one would. {basis}"
         rows = [[str(row["side"]), percent(row["refitted"])] for row in probes["sizes"]]
         sizes = [Table(["Patch side, pixels", "mAP"], rows, "With a patch fitted for each size.")] if rows else []
-        figure = Figure(partial(draw.positions, findings), caption, (7.5, tall + 0.1), photo=True)
+        figure = Figure(partial(draw.positions, measures), caption, (7.5, tall + 0.1), photo=True)
         parts.append(Section("Where does a patch do harm?", [figure, *sizes]))
     return parts

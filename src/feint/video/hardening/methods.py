@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from feint.core.directions import total
 from feint.core.engine import as_deployed
-from feint.core.hardening import climbed, ramp
+from feint.core.hardening import ramp, run_steps
 from feint.core.spaces import Box
 from feint.core.step import Outcome, State, Step
 from feint.core.updates import Steepest
 from feint.video.attacks.objectives import outrank
-from feint.video.attacks.perturbations import Added, Pasted, squarely
+from feint.video.attacks.perturbations import Added, Pasted, exact_placement
 from feint.video.detector import Detector, Outputs
 
 STEPS, REPLAYS = 5, 3
@@ -27,7 +27,7 @@ LATTICE, PHASES = 8, 30
 to exploit the detector's strides, as a patch in a fixed place does."""
 
 
-class Sparring(nn.Module):
+class AdversarialLoss(nn.Module):
     """A method's loss, for batches of clips shaped like `x`.
 
     A clip's noise and patch are one row of parameters from -1 to 1, so one step moves both. `eps` is 0 without noise,
@@ -91,7 +91,7 @@ class Sparring(nn.Module):
 
     def _attacked(self, batch: State, start: Tensor, steps: int, *, rate: float, reach: float = 1) -> Tensor:
         with as_deployed(self.detector.model):
-            z = climbed(self._step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
+            z = run_steps(self._step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
         return self.changed(z, batch)
 
     def _step(self, reach: float, trains: bool = False) -> Step:
@@ -116,7 +116,7 @@ class Sparring(nn.Module):
             for phase, length in zip(phases.T, (width, height), strict=True)
         )
         left = left.masked_fill(torch.arange(len(left), device=left.device) % 4 == 1, 2 * width)  # out of sight
-        return squarely(left, top, self.side, width, height)
+        return exact_placement(left, top, self.side, width, height)
 
 
 def _random(like: Tensor) -> Tensor:
@@ -130,16 +130,16 @@ class Method:
     It trains with `margin` times the budget, which makes up for an inner attack that is far from converged.
     """
 
-    loss: Callable[[Sparring, State], Tensor]
+    loss: Callable[[AdversarialLoss, State], Tensor]
     repeats: int = 1
     threats: Sequence[str] = ("noise", "patch")
     margin: float = 1.0
 
 
 METHODS = {
-    "free": Method(Sparring.free, REPLAYS, margin=1.4),
-    "pgd": Method(Sparring.pgd),
-    "fast": Method(Sparring.fast),
-    "rfgsm": Method(Sparring.rfgsm),
-    "reuse": Method(Sparring.reuse, threats=("patch",)),
+    "free": Method(AdversarialLoss.free, REPLAYS, margin=1.4),
+    "pgd": Method(AdversarialLoss.pgd),
+    "fast": Method(AdversarialLoss.fast),
+    "rfgsm": Method(AdversarialLoss.rfgsm),
+    "reuse": Method(AdversarialLoss.reuse, threats=("patch",)),
 }

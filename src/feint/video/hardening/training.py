@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from feint.core.checkpoint import Checkpoint
-from feint.core.engine import frozen, pick_device, seeded
+from feint.core.engine import frozen, pick_device, seeded, uncompiled
 from feint.core.errors import choose, require
 from feint.core.fingerprint import fingerprint
-from feint.core.hardening import Hardened, check_trainable, understudy
+from feint.core.hardening import Hardened, check_trainable, trainable_copy
 from feint.core.progress import showing
 from feint.core.step import State
 from feint.core.training import fit
@@ -24,11 +24,11 @@ from feint.video.attacks.patch import InstancePatch, Patch, default_side
 from feint.video.attacks.perturbations import check_side
 from feint.video.clips import Clips
 from feint.video.detector import Detector
-from feint.video.evaluation import scored
-from feint.video.hardening.methods import METHODS, Sparring
+from feint.video.evaluation import score_clips
+from feint.video.hardening.methods import METHODS, AdversarialLoss
+from feint.video.job import Job, open_job
 from feint.video.models.temporal import TemporalDetector
-from feint.video.stage import Stage, staged
-from feint.video.training import DECAY, RATE, Lessons, check_teachable, planned_updates, untrained
+from feint.video.training import DECAY, RATE, TrainLoader, check_labelled, planned_updates, untrained
 
 LONGER = 2
 """How many times as many updates as plain training."""
@@ -56,35 +56,55 @@ def adversarial_training(
     quiet: bool = False,
     resume_in: str | Path | None = None,
 ) -> Hardened:
-    """Fine-tunes a copy of `model` against the `threats`: by default all that the method knows, noise and patches.
+    """Fine-tunes a copy of `model` against noise and patches, and returns it as the result's `model`.
 
-    A preset's name is trained from scratch. The copy is kept as it stood when its AP was highest under 10-step attacks
-    on held-out training clips. With a folder to `resume_in`, the same call carries on after an interruption.
+    The copy is kept as it stood when its AP was highest under 10-step attacks on held-out training clips.
+
+    Args:
+        model: A module with a method `loss(outputs, targets)`, or a preset's name, which is trained from scratch.
+        clips: The labelled training clips.
+        method: `free` (Shafahi et al. 2019), `pgd`, `fast`, `rfgsm` or `reuse`.
+        threats: `noise`, `patch` or both. By default all that the method knows.
+        eps: The most that noise may change a pixel, on the 0-1 scale.
+        patch_size: The patch's side. By default it covers 1% of the frame.
+        from_scratch: Start from new weights instead of the model's.
+        updates: How many batches to train on. By default it goes by the `effort` and the data.
+        seed: Seeds everything that is random.
+        device: Where to train. By default the best at hand.
+        quiet: Show no progress.
+        resume_in: A folder for checkpoints, from which the same call carries on after an interruption.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=1, classes="car").at(size=(96, 32))
+        >>> video.adversarial_training("tiny", clips, threats="noise", updates=1, quiet=True).method
+        'free'
     """
     way, threats, place = choose("method", method, METHODS), threats_for(method, threats), pick_device(device)
     updates, eps = LONGER * planned_updates(clips, effort) if updates is None else updates, whole_levels(eps)
     require(
         not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one."
     )
-    with seeded(seed), showing(quiet), torch.compiler.set_stance("force_eager"):
+    with seeded(seed), showing(quiet), uncompiled():
         original = Detector.of(untrained(clips, model, seed=seed) if isinstance(model, str) else model)
         check_hardenable(original, clips)
-        with staged(original, clips, device=place) as stage:
-            clips, detector, generator = stage.clips, stage.detector, torch.Generator().manual_seed(seed)
-            require(detector.differentiable, "Hardening needs a detector that passes gradients back to its input.")
+        with open_job(original, clips, device=place) as job:
+            clips, detector, generator = job.clips, job.detector, torch.Generator().manual_seed(seed)
+            cause = f" Its backward pass raised {detector.backward_error}." if detector.backward_error else ""
+            require(detector.differentiable, f"Hardening needs a detector that passes gradients to its input.{cause}")
             side = default_side(*clips.shape) if patch_size is None else patch_size
             check_side(side, *clips.shape)
             kept, held = clips.held_out(HELD_OUT, generator)
-            pool = _pool(stage.on(kept), side, updates, seed) if method == "reuse" else []
+            pool = _pool(job.on(kept), side, updates, seed) if method == "reuse" else []
         probes = [InstanceNoise(eps=eps) if threat == "noise" else InstancePatch(side=side) for threat in threats]
         builtin, start = isinstance(original.model, TemporalDetector), original.model
         if from_scratch and builtin:
             start = untrained(clips, start.recipe["name"], seed=seed)
-        with understudy(start, place, afresh=from_scratch and not builtin) as copy:
+        with trainable_copy(start, place, afresh=from_scratch and not builtin) as copy:
             detector = replace(detector, model=copy)
             model_key = None if resume_in is None else fingerprint(copy, detector.columns)
-            lessons = Lessons(kept, detector, place, seed)
-            x, checkpoint = next(lessons.batches(0))["x"], None
+            loader = TrainLoader(kept, detector, place, seed)
+            x, checkpoint = next(loader.batches(0))["x"], None
             if resume_in is not None:
                 # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
                 with frozen(copy), torch.no_grad():
@@ -93,12 +113,12 @@ def adversarial_training(
                 checkpoint = Checkpoint.of(Path(resume_in), model_key, answers, given, place.type)
             fitted = fit(
                 copy,
-                Sparring(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
-                partial(_batches, lessons, way.repeats, pool),
+                AdversarialLoss(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
+                partial(_batches, loader, way.repeats, pool),
                 updates=updates,
                 rate=0.75 * RATE if builtin else 2e-4,
                 decay=DECAY,
-                kernels=None if builtin else lessons.tuned.for_training,
+                kernels=None if builtin else loader.tuned.for_training,
                 score=partial(_robust_map, detector, held.sample(MOST_HELD_OUT, generator), probes),
                 checkpoint=checkpoint,
                 description=f"Hardening with {method}",
@@ -117,7 +137,7 @@ def threats_for(method: str, threats: str | Sequence[str] | None) -> list[str]:
 def check_hardenable(detector: Detector, clips: Clips) -> None:
     check_trainable(detector.model)
     require(detector.has_loss, "Hardening needs the detector's training loss. Give it a method loss(outputs, targets).")
-    check_teachable(clips)
+    check_labelled(clips)
     own = detector.classes or clips.classes
     require(
         len(own) == len(clips.classes),
@@ -126,16 +146,17 @@ def check_hardenable(detector: Detector, clips: Clips) -> None:
     )
 
 
-def _pool(stage: Stage, side: int, updates: int, seed: int) -> list[Tensor]:
+def _pool(job: Job, side: int, updates: int, seed: int) -> list[Tensor]:
     attack = Patch(side=side, position=None, steps=max(1, updates // 20))
-    return [replace(attack, seed=seed + number).fit_on(stage).values for number in range(POOL)]
+    return [replace(attack, seed=seed + number).fit_on(job).values for number in range(POOL)]
 
 
-def _batches(lessons: Lessons, repeats: int, pool: list[Tensor], start: int) -> Iterator[State]:
-    extra = {"pool": torch.stack(pool).to(lessons.device)} if pool else {}
-    return (batch | extra for batch in lessons.batches(start, repeats))
+def _batches(loader: TrainLoader, repeats: int, pool: list[Tensor], start: int) -> Iterator[State]:
+    extra = {"pool": torch.stack(pool).to(loader.device)} if pool else {}
+    return (batch | extra for batch in loader.batches(start, repeats))
 
 
 def _robust_map(detector: Detector, clips: Clips, probes: Sequence[PerInstance]) -> float:
-    with staged(detector, clips) as stage:
-        return mean(scored(stage, replace(probe, objective="outrank", steps=10)).map or 0 for probe in probes)
+    with open_job(detector, clips) as job:
+        job = replace(job, strict=False)
+        return mean(score_clips(job, replace(probe, objective="outrank", steps=10)).map or 0 for probe in probes)

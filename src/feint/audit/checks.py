@@ -35,7 +35,7 @@ def determinism(same: bool) -> Diagnostic:
     )
 
 
-def concluded(checks: Sequence[Diagnostic]) -> dict[str, Any]:
+def conclude(checks: Sequence[Diagnostic]) -> dict[str, Any]:
     conclusive = not any(check.decisive and not check.passed for check in checks)
     return {"conclusive": conclusive, "diagnostics": [asdict(check) for check in checks]}
 
@@ -44,7 +44,7 @@ def cautions(figures: Figures) -> list[str]:
     return [check["message"] for check in figures["diagnostics"] if not check["passed"]]
 
 
-def trust(figures: Figures) -> Section:
+def trust_section(figures: Figures) -> Section:
     rows = [
         [
             check["check"],
@@ -81,14 +81,3 @@ def gate(
         elif value < fail_under:
             failures.append(f"“{name}” has {measure} of {value:.3g} on {count} {unit}")
     return {"fail_under": fail_under, "passed": not failures, "failures": failures}
-
-
-def gate_failed(figures: Figures) -> bool:
-    return bool(figures["gate"]) and not figures["gate"]["passed"]
-
-
-def gate_outcome(figures: Figures) -> list[str]:
-    if not (result := figures["gate"]):
-        return []
-    outcome = "passed." if result["passed"] else f"failed: {'; '.join(result['failures'])}."
-    return [f"The gate at {result['fail_under']:g} {outcome}"]

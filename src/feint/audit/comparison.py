@@ -3,18 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torch import nn
-
-from feint.core.errors import FeintError, require
-from feint.core.hardening import Hardened, check_trainable
-from feint.core.provenance import make_origin
-from feint.core.state import digest, pack_state
-from feint.core.store import Origin, read_weights, serialise
-from feint.report.checks import cautions, trust
-from feint.report.folder import MODEL, check_folder
+from feint.audit.checks import cautions, trust_section
+from feint.core.hardening import Hardened
+from feint.core.store import Origin, serialise
 from feint.report.parts import Figure, Section, Table
 from feint.report.report import Report
 from feint.report.words import duration, percent
@@ -111,17 +104,15 @@ class Comparison:
             AFTER: lambda: self.after.html().encode(),
             **{f"{name}.safetensors": partial(serialise, product, self.origin) for name, product in products.items()},
         }
-        parts = [*sections[:1], self._side_by_side(), *sections[1:], self._checkpoints(), trust(self.after.fields)]
+        parts = [
+            *sections[:1],
+            self._side_by_side(),
+            *sections[1:],
+            self._checkpoints(),
+            trust_section(self.after.fields),
+        ]
         sentences = [*cautions(self.after.fields), *lost[:3], *details, cost]
         return Report(title, self.verdict(), sentences, parts, record, files, products)
-
-    def saved(self, report: Report, out: str | Path | None, force: bool) -> Report:
-        """Only once the result is safe can the unfinished training go."""
-        if out is not None:
-            report.save(out, force=force)
-        if self.hardened.checkpoint is not None:
-            self.hardened.checkpoint.discard()
-        return report
 
     def _side_by_side(self) -> Section:
         rows = [
@@ -158,31 +149,3 @@ class Comparison:
             "stood when it did best. That rules out one that has only learnt to dodge the attack it trained with."
         )
         return Section("Which checkpoint was kept?", [Table(["Updates", "Held-out score", "Choice"], rows, caption)])
-
-
-def claim_folder(
-    out: str | Path | None, force: bool, original: Any, inputs: object, *files: str, method: str, seed: int
-) -> Origin:
-    """The origin of a hardened model, once it is known that saving it in `out` loses no other.
-
-    `original` is the model or a built-in name, and `inputs` are the data and settings that decide the result.
-    """
-    if not isinstance(original, str):
-        check_trainable(original)
-        _check_not_original(out, original)
-        original = digest(pack_state(original))
-    origin = make_origin("harden", original, inputs, method=method, seed=seed)
-    check_folder(out, [BEFORE, AFTER, *files], origin, force)
-    return origin
-
-
-def _check_not_original(out: str | Path | None, original: nn.Module) -> None:
-    """Goes by the weights' values, since the user's function may have loaded the file in any way."""
-    if out is None:
-        return
-    try:
-        saved, _ = read_weights(Path(out, MODEL))
-    except FeintError:
-        return
-    old, own = ({digest({"": t}) for t in tensors.values()} for tensors in (saved, pack_state(original)))
-    require(not old <= own, f"The hardened model would replace the original, {Path(out, MODEL)}. Choose another --out.")

@@ -31,10 +31,5 @@ def rerun(called: Invocation | None, domain: str, verb: str, **changes: object) 
     return Command(shlex.join(["feint", domain, verb, *called.arguments, *kept, *changed]))
 
 
-UNMET_GATE = (
-    "The gate failed, though the attacks did little. Give every class test data, or improve the model on clean data."
-)
-
-
 def next_steps(*parts: str | Command) -> Section:
     return Section("What to do next", parts, brief=True)

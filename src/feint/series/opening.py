@@ -1,0 +1,72 @@
+"""From what the user names as the model to a prepared classifier whose outputs are the data's classes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from feint.core import store
+from feint.core.errors import FeintError, choose, require
+from feint.series.classifier import Classifier
+from feint.series.evaluation import PreparedClassifier, prepare_classifier, score_clean
+from feint.series.models import MODELS
+from feint.series.monitors.base import Monitor
+from feint.series.recipes import BUILDERS
+from feint.series.split import Split
+
+
+def load_classifier(source: Any) -> Any:
+    """The model that a saved file or a `file.py:function` stands for. An object stands for itself."""
+    if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
+        choose("model", source, MODELS)
+    model = store.load_model(source, BUILDERS)
+    require(not isinstance(model, Monitor), f"{source} is a monitor. Pass a classifier as the model.")
+    return model
+
+
+@contextmanager
+def prepare_for_data(
+    model: Any, known: Split, device: str | torch.device | None, attacked: Tensor | None = None
+) -> Iterator[PreparedClassifier]:
+    """Also checks, on the `known` training series, that the model has the data's classes in the data's order."""
+    classes = known.classes
+    names = getattr(Classifier.of(model).model, "recipe", {}).get("classes", classes)
+    require(
+        sorted(names) == sorted(classes), f"The model was trained on the classes {names}, but the data has {classes}."
+    )
+    with prepare_classifier(model, known.x, known.y, classes, device, attacked) as prepared:
+        classifier, logits = prepared.adapter, score_clean(prepared, known.x)
+        require(
+            logits.shape[1] == len(classes),
+            f"{classifier.describe_input(known.x)} and got scores for {logits.shape[1]} classes back, but the data has "
+            f"{len(classes)}: {_list(classes)}. Name all of the model's classes, in its order, with --classes.",
+        )
+        _check_order(classifier, known, classifier.predict(logits))
+        yield prepared
+
+
+def _check_order(classifier: Classifier, known: Split, predicted: Tensor) -> None:
+    """A model that keeps calling one class by another's name isn't inaccurate: its outputs are in another order."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    members, said = known.members.float(), replace(known, y=predicted).members.float()
+    overlap = 2 * said.T @ members / (said.sum(0)[:, None] + members.sum(0)).clamp_min(1)
+    assignment = linear_sum_assignment(overlap + 1e-3 * torch.eye(len(overlap)), maximize=True)
+    outputs, meant = map(torch.from_numpy, assignment)
+    moved = outputs != meant
+    fits_better = overlap[outputs, meant][moved].mean() >= 0.75 > 2 * overlap.diag()[moved].mean()
+    if members[:, moved].sum() >= 8 and fits_better:
+        order = [known.classes[index] for index in meant]
+        raise FeintError(
+            f"{classifier.describe_input(known.x)} from the training set, with the classes in the order "
+            f"{_list(known.classes)}. What came back fits the order {_list(order)} instead. If that is the "
+            f"model's order, pass --classes {','.join(order)} (in Python, classes= where the data is loaded)."
+        )
+
+
+def _list(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -1,0 +1,120 @@
+"""What attacks and scoring work on: a prepared detector, and clips read as it takes them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+
+from feint.audit.attack import explain_missing_gradient
+from feint.core.engine import PreparedModel, batched, device_of, prepare, seeded
+from feint.core.errors import require
+from feint.core.step import State, gradient
+from feint.options.video import WORKING
+from feint.video.batches import read, stacked
+from feint.video.clips import Clip, Clips
+from feint.video.detector import Detections, Detector
+from feint.video.probing import probe
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """In clips without labels, what the detector finds with at least `confidence` stands for the truth.
+
+    A `strict` job refuses a gradient attack on a detector without gradients. An audit reports that instead.
+    """
+
+    model: PreparedModel[Detector]
+    clips: Clips
+    confidence: float = WORKING
+    strict: bool = True
+    guesses: dict[int, Detections] = field(default_factory=dict)
+
+    @property
+    def detector(self) -> Detector:
+        """The model as deployed, which scores everything."""
+        return self.model.adapter
+
+    def searched(self, tuned: bool) -> Detector:
+        """The same on the path that searches take."""
+        return replace(self.detector, kernels=self.model.tuner.path(tuned=tuned).kernels)
+
+    def on(self, clips: Clips) -> "Job":
+        """The same detector, with other clips of the same classes."""
+        return replace(self, clips=clips.at(size=self.clips.shape, frames=self.clips.frames), guesses={})
+
+    def read(self, rows: Sequence[int]) -> list[Clip]:
+        clips = read(self.clips, rows)
+        return clips if self.clips.labelled else [self._guess(*pair) for pair in zip(rows, clips, strict=True)]
+
+    def batch(self, rows: Sequence[int]) -> State:
+        return stacked(self.read(rows), self.model.device)
+
+    def map_batches(self, work: Callable[[range], T], batch_size: int | None = None) -> Iterator[T]:
+        """`work` on the rows of each batch."""
+        return batched(work, len(self.clips), self.limit_batch(batch_size or self.model.batch_size))
+
+    def limit_batch(self, size: int) -> int:
+        return size if self.detector.batches else 1
+
+    def detect(self, x: torch.Tensor) -> list[Detections]:
+        with torch.no_grad():
+            return self.detector.detections(self.detector(x))
+
+    def lacks_gradient(self, row: int, labels: Sequence[int]) -> bool:
+        """Whether the gradient of any of these classes' scores on this clip is missing, zero or NaN."""
+        x = self.batch([row])["x"].requires_grad_()
+        summary = self.detector.summary(x)
+        return not all(gradient(summary[:, label], x).any() for label in labels)
+
+    def require_gradient(self) -> None:
+        require(
+            not (self.strict and self.blind),
+            f"{explain_missing_gradient(self.detector.backward_error)}, which isn't robustness, and this attack needs "
+            "one. Use video.QueryNoise, which only queries the detector, or video.audit, which falls back on it.",
+        )
+
+    @cached_property
+    def blind(self) -> bool:
+        """Goes by the classes that are detected in the first and the last clip, or else by the likeliest one."""
+        for row in {0, len(self.clips) - 1}:
+            x = self.batch([row])["x"]
+            with torch.no_grad():
+                labels = self.detect(x)[0].labels.unique().tolist() or [int(self.detector.summary(x).argmax())]
+            if self.lacks_gradient(row, labels):
+                return True
+        return False
+
+    def _guess(self, row: int, clip: Clip) -> Clip:
+        if row not in self.guesses:
+            (found,) = self.detect(stacked([clip], self.model.device)["x"])
+            self.guesses[row] = found.where(found.scores >= self.confidence)
+        return replace(clip, boxes=self.guesses[row].boxes, labels=self.guesses[row].labels)
+
+
+def adapt_clips(clips: Clips, detector: Detector) -> Clips:
+    """The clips with the frames that the detector reads, at the size that it reads them."""
+    require(isinstance(clips, Clips), "Clips must come from video.load(...).")
+    require(len(clips), f"{clips.name} has no clips.")
+    if not clips.classes:
+        require(detector.classes, "Neither the clips nor the detector name their classes. Pass --classes.")
+        clips = clips.at(classes=list(dict.fromkeys(detector.classes or ())))
+    return clips.at(size=detector.size or clips.shape, frames=detector.frames)
+
+
+@contextmanager
+def open_job(
+    model: Any, clips: Clips, *, seed: int = 0, device: str | torch.device | None = None, best: bool = False
+) -> Iterator[Job]:
+    """Prepares the detector on `device`. Without one it runs where it is, or with `best` on the best device."""
+    with seeded(seed):
+        detector = Detector.of(model)
+        clips = adapt_clips(clips, detector)
+        x = stacked(read(clips, sorted({0, len(clips) - 1})))["x"]
+        device = device or (None if best else device_of(detector.model, x.device))
+        with prepare(detector, x[:1], lambda d, place: probe(d, x.to(place), clips.classes), device) as prepared:
+            yield Job(prepared, clips)
