@@ -240,3 +240,10 @@ def test_what_a_check_finds_counts(known, unseen):
     report = video.audit(model, known, unseen, attacks="instance-noise", objective="outrank", eps=6 / 255, **QUICK)
     assert report.attacked_map == report.classes["square"]["attacked_ap"]
     assert report.attacked_map < min(row["map"] for row in report.attacks.values()) and "and checks" in report.verdict
+
+
+def test_a_gate_fails_when_every_object_vanishes_though_ap_is_whole(known, unseen):
+    """Three levels take the squares' scores from 0.88 to 0.27, and the ground's no higher than 0.05."""
+    model = squares.Brightness(gain=1.0, middle=126.0)
+    report = video.audit(model, known, unseen, attacks="instance-noise", eps=3 / 255, fail_under=0.9, **QUICK)
+    assert report.attacked_map == 1 and report.conclusive and "vanish" in report.gate["failures"][0]

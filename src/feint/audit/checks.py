@@ -66,15 +66,15 @@ def check_gate(fail_under: float | None, eps: object) -> None:
 
 
 def gate(
-    fail_under: float | None, conclusive: bool, classes: Mapping[str, tuple[float, int]], measure: str, unit: str
+    fail_under: float | None, faults: Sequence[str], classes: Mapping[str, tuple[float, int]], measure: str, unit: str
 ) -> Figures | None:
     """Every class must reach the bar: a rare one can be lost entirely while the mean stays high.
 
-    `classes` gives each one's `measure`, and how many of the `unit` that rests on.
+    `classes` gives each one's `measure`, and how many of the `unit` that rests on. Any other `faults` fail it too.
     """
     if fail_under is None:
         return None
-    failures = [] if conclusive else ["the audit is inconclusive"]
+    failures = list(faults)
     for name, (value, count) in classes.items():
         if not count:
             failures.append(f"“{name}” has no test {unit}")

@@ -87,7 +87,8 @@ def write_report(
     options, terms, findings, name = task.options, task.terms, task.summarise(case), name_model(task.source, model)
     figures = findings.figures | checks.conclude(diagnostics)
     rows = {label: (row[terms.attacked_key], row[terms.counted]) for label, row in figures["classes"].items()}
-    figures["gate"] = checks.gate(options["fail_under"], figures["conclusive"], rows, terms.measure, terms.counted)
+    faults = [*([] if figures["conclusive"] else ["the audit is inconclusive"]), *findings.gate_faults]
+    figures["gate"] = checks.gate(options["fail_under"], faults, rows, terms.measure, terms.counted)
     attacks = list(task.complete_plan(case, read_plan(task)))
     settings = {"model": name, "attacks": attacks, "effort": options["effort"], "limit": options["limit"]}
     record = provenance(model, findings.data_hash, options["seed"], case.model.device, settings | findings.settings)

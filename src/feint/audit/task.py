@@ -66,6 +66,8 @@ class Findings:
     hardening_hint: str
     gate_eps: tuple[str, Any]
     """The budget as a flag's text, and as a keyword's value."""
+    gate_faults: Sequence[str] = ()
+    """What fails a gate though every class reaches its bar."""
 
 
 @dataclass(frozen=True)

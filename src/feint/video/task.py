@@ -118,7 +118,7 @@ class VideoTask:
             kept=kept,
             finding=finding,
             caveat=None if covered else "These attacks fail, but the strongest wasn't run",
-            details=[*wording.give_details(figures, self.gated), *dict.fromkeys(known.notes + test.notes)],
+            details=[*wording.give_details(figures), *dict.fromkeys(known.notes + test.notes)],
             sections=partial(write_sections, measures),
             files=record.list_files(universal),
             products={"perturbations": universal},
@@ -127,6 +127,7 @@ class VideoTask:
             data_hash=clips.digest(),
             hardening_hint=hint,
             gate_eps=(wording.in_levels(case.limits.eps), case.limits.eps),
+            gate_faults=wording.find_gate_faults(figures, self.options["fail_under"] or 0),
         )
 
     def hardening_inputs(self) -> object:

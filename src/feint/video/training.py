@@ -131,7 +131,7 @@ class TrainLoader:
         with frozen(detector.model):
             x = self._batch(0, 1)["x"]
             self.tuned = Tuner(partial(detector.summary, resize=False), x).fastest
-        self.size = min(BATCH, self.tuned.max_batch_size(device))
+        self.size = min(BATCH, self.tuned.max_batch_size(device)) if detector.batches else 1
 
     def batches(self, start: int, repeats: int = 1) -> Iterator[State]:
         """From the `start`th on, with each one given `repeats` times in a row."""

@@ -48,7 +48,7 @@ def find_worst(figures: Figures) -> tuple[float, str]:
     return left, f"{describe_attack(name, row)} {finding}"
 
 
-def give_details(figures: Figures, gated: bool) -> list[str]:
+def give_details(figures: Figures) -> list[str]:
     attacks, sentences = figures["attacks"], []
     for name, control, what, like in (
         ("noise", RANDOM_NOISE, "One pattern of noise", "random noise of that size"),
@@ -67,6 +67,13 @@ def give_details(figures: Figures, gated: bool) -> list[str]:
         sentences.append(
             "The clips have no labels, so attacks are judged against what the detector finds in the clean ones."
         )
-    if gated and any(share_counted(figures, row) < 0.5 for row in attacks.values()):
-        sentences.append("The gate goes by AP alone. At the working confidence, most detections vanish or are false.")
     return sentences
+
+
+def find_gate_faults(figures: Figures, bar: float) -> list[str]:
+    """A detector whose objects all fall below the working confidence can keep its AP, but mustn't pass."""
+    return [
+        f"under {name}, most detections at a confidence of {figures['confidence']:g} vanish or are false"
+        for name, row in figures["attacks"].items()
+        if share_counted(figures, row) < min(bar, 0.5)
+    ]
