@@ -1,4 +1,3 @@
-import doctest
 import json
 from contextlib import suppress
 from functools import reduce
@@ -122,12 +121,6 @@ def test_no_setting_of_a_built_in_model_can_make_it_outgrow_its_file(path, tmp_p
             loaded = feint.load(forged(tmp_path, {"recipe": model.recipe | {name: MAX_SIZE}}, model.state_dict()))
             assert len(list(loaded.modules())) == len(list(model.modules()))
     assert not nn.modules.module._global_module_registration_hooks
-
-
-@pytest.mark.parametrize("function", [feint.save, feint.load])
-def test_the_example_in_the_docstring_holds(function):
-    (example,) = doctest.DocTestFinder().find(function, globs={})
-    assert example.examples and not doctest.DocTestRunner().run(example).failed
 
 
 def test_loading_leaves_users_models_compilable(tmp_path):

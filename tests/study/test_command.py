@@ -1,4 +1,3 @@
-import doctest
 import json
 
 import pytest
@@ -20,11 +19,6 @@ def test_options_change_the_file_and_a_finished_study_needs_no_worker(file, out,
     assert done.exit_code == 0 and "one cell is finished" in done.stdout
     assert study(file, "--out", out, *changes, "--seed", 5, "--stop-after", 0).exit_code == 1
     assert json.loads((out / "report.json").read_text())["settings"]["experiments"]["main"]["seeds"] == [5]
-
-
-def test_the_example_in_the_docstring_runs():
-    failed, attempted = doctest.testmod(feint.study)
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize(

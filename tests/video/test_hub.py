@@ -1,12 +1,9 @@
-import doctest
-
 import pytest
 import torch
 from PIL import Image
 
 from feint import FeintError, video
 from feint.video.job import open_job
-from feint.video.models import hub as hub_module
 
 
 def their_detections(hub, clip, threshold):
@@ -70,10 +67,6 @@ def test_the_network_gets_what_its_processor_makes(folder, streets, settings):
     torch.testing.assert_close(given[1], theirs, atol=1.4 * level, rtol=0)
     assert given[1]["pixel_values"].requires_grad
     assert torch.equal(given[1].get("pixel_mask", torch.ones(1)), theirs.get("pixel_mask", torch.ones(1)))
-
-
-def test_the_example_runs():
-    assert doctest.testmod(hub_module) == (0, 5)
 
 
 def test_a_folder_without_a_model(tmp_path):

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 import shutil
 
@@ -6,8 +5,6 @@ import pytest
 from PIL import Image
 
 from feint.core.errors import FeintError
-from feint.video import clips as clips_module
-from feint.video import loading
 from feint.video.loading import info, load
 
 
@@ -18,12 +15,6 @@ def kitti(tmp_path):
     Image.new("RGB", (64, 32)).save(tmp_path / "kitti/image_2/000000.jpg")
     (tmp_path / "kitti/label_2/000000.txt").write_text("Cyclist 0 0 0 1 2 3 4 0 0 0 0 0 0 0\n")
     return tmp_path / "kitti"
-
-
-@pytest.mark.parametrize("module", [clips_module, loading])
-def test_the_examples_run(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
 
 
 def test_info_counts_what_load_gives():

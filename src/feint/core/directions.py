@@ -49,7 +49,19 @@ class Aggregation(Concealment):
 
 @dataclass(frozen=True)
 class Sum(Aggregation):
-    """g = a + alpha * d."""
+    """g = a + alpha * d.
+
+    Args:
+        alpha: The weight of the disguise.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3)
+        >>> guide = series.Custom(lambda x: x[:, 0, 0].abs() - 1)
+        >>> series.PGD(eps=1.0, conceal=series.Sum(0.1), guides=[guide])(model, x, torch.tensor([1])).fooled
+        tensor([True])
+    """
 
     alpha: float = 1.0
 
@@ -59,7 +71,19 @@ class Sum(Aggregation):
 
 @dataclass(frozen=True)
 class Harmonic(Aggregation):
-    """g = 2ad / (a + d + gamma): follows whichever of the two losses lags."""
+    """g = 2ad / (a + d + gamma): follows whichever of the two losses lags.
+
+    Args:
+        gamma: Keeps the denominator above zero.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3)
+        >>> guide = series.Custom(lambda x: x[:, 0, 0].abs() - 1)
+        >>> series.PGD(eps=1.0, conceal=series.Harmonic(), guides=[guide])(model, x, torch.tensor([1])).fooled
+        tensor([True])
+    """
 
     gamma: float = 1e-4
 
@@ -73,6 +97,17 @@ class Hypercone(Concealment):
 
     u is the disguise's unit gradient and v the unit part of the attack's gradient g_a orthogonal to it.
     Where the two don't span a plane, the direction is g_a.
+
+    Args:
+        delta: The angle, in radians, by which the direction leans from v towards u.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3)
+        >>> guide = series.Custom(lambda x: x[:, 0, 0].abs() - 1)
+        >>> series.PGD(eps=1.0, conceal=series.Hypercone(), guides=[guide])(model, x, torch.tensor([1])).fooled
+        tensor([True])
     """
 
     delta: float = 0.3
@@ -90,6 +125,14 @@ class Orthogonal(Concealment):
     """Works on whichever aim is unmet, along the part of its gradient that leaves the other alone.
 
     Bryniarski et al. 2022, Orthogonal Projected Gradient Descent.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> model, x = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3)
+        >>> guide = series.Custom(lambda x: x[:, 0, 0].abs() - 1)
+        >>> series.PGD(eps=1.0, conceal=series.Orthogonal(), guides=[guide])(model, x, torch.tensor([1])).fooled
+        tensor([True])
     """
 
     def __call__(self, terms: list[Tensor], z: Tensor, state: State) -> Tensor:

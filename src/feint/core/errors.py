@@ -8,7 +8,14 @@ T = TypeVar("T")
 
 
 class FeintError(ValueError):
-    """Bad input. The message says what was wrong, where, and what to do."""
+    """Bad input. The message says what was wrong, where, and what to do.
+
+    Example:
+        >>> import feint
+        >>> feint.series.PGD(eps=0.1, norm="l1")
+        Traceback (most recent call last):
+        feint.core.errors.FeintError: The norm must be linf or l2, not 'l1'.
+    """
 
 
 def require(condition: object, message: str) -> None:

@@ -15,8 +15,20 @@ from feint.report.terminal import summary
 class Report:
     """The verdict, its details in a few sentences, and the sections behind them.
 
-    `fields` is what `report.json` holds, and `report["name"]` or `report.name` reads one. `attachments` makes the
-    other files of the folder. `products` are objects for the caller, such as `report.model`, and aren't saved.
+    Args:
+        title: The heading of the page.
+        verdict: The answer, in one sentence.
+        details: The sentences that follow it.
+        sections: The tables and figures.
+        fields: What `report.json` holds. `report["name"]` or `report.name` reads one.
+        attachments: Functions that make the folder's other files, by name.
+        products: Objects for the caller, such as `report.model`, which aren't saved.
+
+    Example:
+        >>> from feint.report import Report
+        >>> report = Report("Audit", "It holds.", [], [], {"robust_accuracy": 0.9})
+        >>> report.robust_accuracy, "It holds." in report.html()
+        (0.9, True)
     """
 
     title: str

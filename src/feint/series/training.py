@@ -40,8 +40,23 @@ def train(
 ) -> Network:
     """Trains the built-in model of that name, and returns it on the CPU, in evaluation mode.
 
-    With `out` it is saved there too, and it takes `force` to replace a different model. `sizes` replace the model's
-    default ones, such as `width`.
+    Args:
+        model: `rescnn`, `rnn-attention`, `s4` or `patchtst`.
+        data: The series to learn from.
+        effort: How long to train: quick, standard or thorough.
+        updates: How many batches to train on, whatever the effort.
+        seed: Seeds the first weights and the batches.
+        device: Where to train. By default the best at hand.
+        quiet: Show no progress.
+        out: A file to save the model in.
+        force: Replace a different model in `out`.
+        sizes: Replace the model's default ones, such as `width`.
+
+    Example:
+        >>> from feint import series
+        >>> data = series.load("GunPoint")
+        >>> series.train("rescnn", data.train, updates=2, width=4, quiet=True)(data.test.x).shape
+        torch.Size([150, 2])
     """
     planned, origin = planned_updates(data, effort), training_origin("train", model, data, effort, seed, updates, sizes)
     if out is not None:

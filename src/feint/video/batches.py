@@ -21,7 +21,18 @@ def read(clips: Clips, rows: Sequence[int]) -> list[Clip]:
 
 
 def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
-    """`x` (N, T, 3, H, W) on the 0-1 scale, `boxes`, `labels` and `ignore`. Padding is an empty box with label -1."""
+    """`x` (N, T, 3, H, W) on the 0-1 scale, `boxes`, `labels` and `ignore`. Padding is an empty box with label -1.
+
+    Args:
+        clips: Clips of one shape.
+        device: Where to put the batch.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=2, size=(96, 32))
+        >>> video.stacked([clips[0], clips[1]])["x"].shape
+        torch.Size([2, 2, 3, 32, 96])
+    """
     batch = {
         "x": torch.stack([clip.frames for clip in clips]),
         "boxes": _padded([clip.boxes for clip in clips], 0),

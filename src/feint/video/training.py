@@ -48,9 +48,24 @@ def train(
 ) -> TemporalDetector:
     """Trains a temporal detector for the clips' frames and classes, and returns it on the CPU, in evaluation mode.
 
-    `stem` names a pretrained ResNet-18 to start from, such as microsoft/resnet-18. With `out` the detector is saved
-    there, and the same call carries on from where an interrupted one stopped. It takes `force` to replace a different
-    model.
+    Args:
+        clips: The labelled clips to learn from.
+        preset: `tiny`, `small` or `paper`.
+        stem: A pretrained ResNet-18 to start from, such as microsoft/resnet-18.
+        size: The (width, height) at which it reads frames. By default as large as the preset allows.
+        effort: How long to train: quick, standard or thorough.
+        updates: How many batches to train on, whatever the effort.
+        seed: Seeds the first weights and the batches.
+        device: Where to train. By default the best at hand.
+        quiet: Show no progress.
+        out: A file to save the detector in. The same call then carries on from where an interrupted one stopped.
+        force: Replace a different model in `out`.
+
+    Example:
+        >>> from feint import video
+        >>> clips = video.load("synthetic@0", frames=1, classes="car")
+        >>> video.train(clips, size=(96, 32), updates=1, quiet=True).classes
+        ['car']
     """
     planned, checkpoint = planned_updates(clips, effort) if updates is None else updates, None
     with seeded(seed), showing(quiet):

@@ -79,7 +79,16 @@ def _mask(mask: Any, x: Tensor) -> Tensor:
 def mask(x: Tensor, channels: Sequence[int] | None = None, steps: Sequence[tuple[int, int]] | None = None) -> Tensor:
     """The mask, for series like `x`, that allows these channels within these spans of steps.
 
-    Both count from 0, a span (start, stop) leaves out its stop, and None means all.
+    Args:
+        x: Series, (N, C, L).
+        channels: Counted from 0. By default all.
+        steps: Spans (start, stop), counted from 0 and without their stop. By default all.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> series.mask(torch.zeros(1, 2, 4), channels=[1], steps=[(1, 3)]).int().tolist()
+        [[0, 0, 0, 0], [0, 1, 1, 0]]
     """
     _, count, length = x.shape
     rows, columns = torch.full((count, 1), channels is None), torch.full((length,), steps is None)

@@ -60,7 +60,7 @@ class Transfer(Smallest):
     Example:
         >>> import torch
         >>> from feint import series
-        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.linspace(0, 0.6, 8).view(1, 1, 8), torch.tensor([1])
         >>> series.Transfer(surrogates=[lambda x: x.mean((1, 2)) - 0.1])(model, x, y).fooled
         tensor([True])
     """
@@ -116,7 +116,7 @@ class Boundary(Transfer):
     Example:
         >>> import torch
         >>> from feint import series
-        >>> model, x, y = lambda x: x.mean((1, 2)), torch.full((1, 1, 8), 0.3), torch.tensor([1])
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.linspace(0, 0.6, 8).view(1, 1, 8), torch.tensor([1])
         >>> series.Boundary(queries=200)(lambda x: model(x).sign(), x, y).fooled
         tensor([True])
     """

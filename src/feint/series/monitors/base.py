@@ -19,6 +19,19 @@ class Monitor(nn.Module, ABC):
     """Scores (N, C, L) series for signs of tampering, and raises an alarm above its `threshold`.
 
     `centre` and `spread` describe clean series' scores, which makes monitors of different kinds comparable.
+
+    Args:
+        settings: What a subclass needs to be built again, which is saved with it.
+
+    Example:
+        >>> import torch
+        >>> from feint import series
+        >>> class Peak(series.Monitor):
+        ...     name = "peak"
+        ...     def forward(self, x):
+        ...         return x.amax((1, 2))
+        >>> Peak().calibrate(torch.linspace(0, 1, 40).view(40, 1, 1)).alarm([[0.5], [2.0]])
+        tensor([False,  True])
     """
 
     name: ClassVar[str]

@@ -36,7 +36,17 @@ class Ensemble(_Combined):
 
 
 class Panel(_Combined):
-    """Several calibrated monitors as one alarm: the score is that of the member which finds a series most unusual."""
+    """Several calibrated monitors as one alarm: the score is that of the member which finds a series most unusual.
+
+    Args:
+        members: The monitors.
+
+    Example:
+        >>> from feint import series
+        >>> high, low = series.Custom(lambda x: x.amax((1, 2)) - 5), series.Custom(lambda x: -x.amin((1, 2)) - 5)
+        >>> series.Panel.any_of([high, low]).alarm([[0.0, 1], [0, 9], [-9, 0]])
+        tensor([False,  True,  True])
+    """
 
     name = "panel"
 
@@ -66,7 +76,14 @@ class Panel(_Combined):
 class Custom(Monitor):
     """The user's own monitor: a module or function from (N, C, L) tensors to scores that are higher where suspect.
 
-    Of two columns, as from `predict_proba`, the second is the score.
+    Args:
+        scorer: That module or function, or an estimator with `predict_proba`. Of two columns, the second is the score.
+            Until `calibrate` is called, a score above 0 is an alarm.
+
+    Example:
+        >>> from feint import series
+        >>> series.Custom(lambda x: x.abs().amax((1, 2)) - 5).alarm([[0.0, 1], [0, 9]])
+        tensor([False,  True])
     """
 
     name = "custom"

@@ -47,8 +47,21 @@ def fit_monitor(
 ) -> Panel:
     """The named monitors as one alarm, cross-fitted: each series is scored by members that never saw it or its group.
 
-    `tampered` holds an attacked copy of each clean series, or several stacked along a new first axis. `outlier` and
-    `entropy` need none.
+    Args:
+        names: One or several of `discriminator`, `differences`, `roughness`, `outlier` and `entropy`.
+        clean: The series to learn from.
+        tampered: An attacked copy of each clean series, or several stacked along a new first axis. `outlier` and
+            `entropy` need none.
+        false_alarms: The share of new clean series that may set the alarm off.
+        folds: How many members of each kind to fit, each with another fold held out.
+        seed: Seeds the folds and the training.
+        device: Where to fit. By default the best at hand.
+
+    Example:
+        >>> from feint import series
+        >>> data = series.load("GunPoint")
+        >>> bool(series.fit_monitor("outlier", data.train).alarm(data.test.x.round()).all())
+        True
     """
     kinds = [choose("monitor", name, MONITORS) for name in ([names] if isinstance(names, str) else names)]
     if tampered is None:
@@ -93,7 +106,20 @@ def fit_discriminator(
 ) -> Curriculum:
     """Algorithm 1 of the concealed-attacks paper: fine-tune on ever weaker attacks while accuracy stays above 0.9.
 
-    `attack(strength)` gives an attacked copy of the clean series, at that share of its first strength.
+    Args:
+        clean: The series to learn from.
+        attack: `attack(strength)` gives an attacked copy of the clean series, at that share of its first strength.
+        model: The built-in model that the discriminator is made of.
+        rounds: The most rounds. Each has 0.8 times the strength of the one before.
+        seed: Seeds the held-out fold and the training.
+        device: Where to fit. By default the best at hand.
+        sizes: Replace the model's default ones, such as `width`.
+
+    Example:
+        >>> from feint import series
+        >>> clean = series.load("GunPoint").train
+        >>> series.fit_discriminator(clean, lambda strength: clean.x.round(), rounds=1, width=4).passed
+        True
     """
     with seeded(seed), task("Fitting the discriminator") as tick:
         generator = torch.Generator().manual_seed(seed)

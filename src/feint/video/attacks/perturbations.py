@@ -17,7 +17,20 @@ from feint.video.batches import to_levels
 
 @dataclass(frozen=True, eq=False)
 class Perturbation(ABC):
-    """`values` are on the 0-1 scale. With a further first axis, they hold one perturbation for each clip."""
+    """A change to clips.
+
+    Args:
+        values: On the 0-1 scale. With a further first axis, they hold one perturbation for each clip.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> class Dimmed(video.Perturbation):
+        ...     def onto(self, x, chance):
+        ...         return x * self.values
+        >>> Dimmed(torch.tensor(0.2)).apply(torch.ones(1, 1, 3, 2, 2)).unique()
+        tensor([0.2000])
+    """
 
     values: Tensor
 
@@ -38,7 +51,17 @@ class Perturbation(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Added(Perturbation):
-    """Noise, (T, 3, H, W)."""
+    """Noise, which is added to the pixels.
+
+    Args:
+        values: (T, 3, H, W), on the 0-1 scale.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> video.Added(torch.full((2, 3, 4, 4), 0.2)).only([1]).apply(torch.zeros(1, 2, 3, 4, 4))[0, :, 0, 0, 0]
+        tensor([0.0000, 0.2000])
+    """
 
     def onto(self, x: Tensor, chance: State) -> Tensor:
         shape = tuple(self.values.shape[-4:])
@@ -54,10 +77,18 @@ class Added(Perturbation):
 
 @dataclass(frozen=True, eq=False)
 class Pasted(Perturbation):
-    """A square patch, (3, S, S), in the same place on every frame.
+    """A square patch in the same place on every frame.
 
-    `position` is its centre, as shares of the width and the height. Where that is None, each clip gets it at a random
-    position, scale, rotation and lighting.
+    Args:
+        values: (3, S, S), on the 0-1 scale.
+        position: Its centre, as shares of the width and the height. Where that is None, each clip gets it at a random
+            position, scale, rotation and lighting.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> video.Pasted(torch.ones(3, 2, 2), (0.5, 0.5)).apply(torch.zeros(1, 1, 3, 4, 4))[0, 0, 0, 1]
+        tensor([0., 1., 1., 0.])
     """
 
     position: tuple[float, float] | None

@@ -45,7 +45,22 @@ class TemporalDetector(nn.Module):
     """Clips (N, T, 3, H, W) on the 0-1 scale to candidates for the last frame. `detect` gives finished detections.
 
     A 2D stem reads each frame, and 3D dense blocks mix them. The blocks' outputs meet at stride 8, where reduction
-    blocks halve time until one step is left for the head. `stride` is the step between the frames that it learnt from.
+    blocks halve time until one step is left for the head.
+
+    Args:
+        name: The preset: `tiny`, `small` or `paper`.
+        frames: How many frames a clip has.
+        classes: The names of what it detects.
+        size: The (width, height) at which it reads frames.
+        residual: Whether the stem is that of a ResNet-18.
+        stride: The step between the frames that it learnt from.
+
+    Example:
+        >>> import torch
+        >>> from feint import video
+        >>> boxes, scores = video.TemporalDetector("tiny", 2, ["car", "van"], (64, 32))(torch.rand(1, 2, 3, 32, 64))[:2]
+        >>> boxes.shape[2], scores.shape[2]
+        (4, 2)
     """
 
     anchors: Tensor
