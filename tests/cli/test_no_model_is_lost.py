@@ -83,6 +83,14 @@ def test_no_command_replaces_a_hardened_model_or_its_monitor(command, released, 
         assert contents("m*").items() <= before.items() and len(contents("m*")) == 2
 
 
+def test_the_demo_checks_its_second_folder_before_any_work(run, no_training):
+    hardened_folder(released=False)
+    Path("out").mkdir()
+    Path("H").rename("out/video")
+    status, _, err = run("demo --out out")
+    assert status == 2 and "hardened model" in err and [path.name for path in Path("out").iterdir()] == ["video"]
+
+
 @pytest.mark.parametrize("command", [name for name in WRITERS if "train" not in name])
 def test_no_command_replaces_an_edited_report(command, run, no_training):
     Path("study.toml").write_text(STUDY)

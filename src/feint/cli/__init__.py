@@ -45,8 +45,12 @@ def demo(out: Folder = Path("feint-demo"), **options: Any) -> None:
     Example: feint demo --out out
     """
     from feint.audit.advice import Invocation
+    from feint.report import check_folder
+    from feint.video.task import VideoTask
 
     shared: dict[str, Any] = {"effort": "quick", **options}
+    second = VideoTask("tiny", "synthetic", None, shared)  # its folder is checked now, and the first's as that begins
+    check_folder(out / "video", second.audit_files, second.training_origin(), second.options["force"])
     called = Invocation(["GunPoint"], {"model": ["--model", str(out / "model.safetensors")]})
     show(feint.series.audit("rescnn", feint.series.load("GunPoint"), out=out, called=called, **shared), out)
     print()
