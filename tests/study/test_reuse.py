@@ -12,6 +12,7 @@ import feint
 from feint import series
 from feint.study.file import read_study
 from feint.study.planner import plan_cells
+from feint.study.series import attacks
 from feint.study.sources import Source
 
 SERIES = """
@@ -159,6 +160,18 @@ def test_pgd_is_what_its_settings_make_in_python(given, file, started, run, monk
     monkeypatch.setattr(series.PGD, "search", lambda self, job: (ran.append(self.runs), search(self, job))[1])
     assert run(file, started, settings={"attacks": [{"attack": "pgd", **given}]}).complete
     assert set(ran) == {1}
+
+
+@pytest.mark.parametrize(("name", "kind"), [("ifgsm+sum", series.IFGSM), ("sgm", series.SGM)])
+@pytest.mark.parametrize(("given", "steps"), [({"steps": 3}, 3), ({}, 20)], ids=["steps", "cap"])
+def test_candidates_are_compared_with_the_entrys_settings(name, kind, given, steps, file, started, run, monkeypatch):
+    compared = []
+    monkeypatch.setattr(
+        attacks, "select", lambda grid, *a, **k: (compared.extend(grid), series.select(grid, *a, **k))[1]
+    )
+    (row,) = run(file, started, settings={"attacks": [{"attack": name, **given}]}).results
+    assert len(compared) > 1 and {(type(attack), attack.steps) for attack in compared} == {(kind, steps)}
+    assert row["settings"]["steps"] == steps and not row["chosen_on_test"]
 
 
 def test_simba_can_use_up_an_l2_budget_within_its_queries(file, started, run):

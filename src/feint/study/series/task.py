@@ -39,7 +39,7 @@ from feint.study.checks import check, check_counts, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
 from feint.study.jobs import Artifact, Hashed, Job
-from feint.study.series.attacks import AttackSpec, build_attack
+from feint.study.series.attacks import AttackSpec
 from feint.study.sources import Source, load_artifact
 
 KIND = "feint.study.series.work."
@@ -125,15 +125,17 @@ class SeriesExperiment(Experiment[Splits]):
 
     def plan_attack(self, entry: Entry, data: Splits, seed: int) -> list[Job]:
         Limits(eps=self.eps, norm=self.norm).budget(data.train.value.x)
-        spec, guides = AttackSpec.parse(entry, self, data.train.value)
+        spec = AttackSpec.parse(entry, self, data.train.value)
         shared, family = {"train": data.train, "effort": self.effort, "seed": seed}, {"family": spec.discriminator}
         label = f"the {spec.discriminator} discriminator for"
         needs = {
             "judges": Job(KIND + "judges", "the judges for", _fit_judges, shared | {"names": list(self.judges)}),
             "discriminator": Job(KIND + "discriminator", label, _fit_discriminator, shared | family),
         }
-        for place, name in enumerate(guides):
-            own = {"name": name, "twin": guides[:place].count(name), "family": ""} | (family if name in MODELS else {})
+        for place, name in enumerate(spec.guides):
+            own = {"name": name, "twin": spec.guides[:place].count(name), "family": ""} | (
+                family if name in MODELS else {}
+            )
             guide = Job(KIND + "guide", f"the {name} guide for", _fit_guide, shared | own)
             needs[f"guide_{place}"] = needs.get(name, guide)
         budget = {key: spec.settings.get(key, getattr(self, key)) for key in ("eps", "norm")}
@@ -188,18 +190,18 @@ def _fit_guide(name: str, twin: int, family: str, **shared: Any) -> Artifact:
 def _attack(
     row: AttackSpec, test: Split, budget: Mapping[str, Any], judges: Artifact, discriminator: Artifact, **shared: Any
 ) -> Artifact:
-    judge, critic = load_artifact(judges), load_artifact(discriminator)
+    judge, fitted = load_artifact(judges), load_artifact(discriminator)
     stored = [shared.pop(name) for name in list(shared) if name.startswith("guide_")]
-    guides = [critic if guide == discriminator else load_artifact(guide) for guide in stored]
+    guides = [fitted if guide == discriminator else load_artifact(guide) for guide in stored]
     with _open_case(**shared, attacked=test.x) as case:
         eps = default_eps(case.stats, budget["norm"]) if budget["eps"] is None else budget["eps"]
         check_resolution(limits := Limits(eps=as_json(eps), norm=budget["norm"]), test.x)
-        monitoring = partial(_FittedMonitoring, critic=critic)
+        monitoring = partial(_FittedMonitoring, fitted=fitted)
         case = replace(case, test=test, limits=limits, guides=guides, make_monitoring=monitoring)
-        attack, selection = build_attack(row, case)
+        attack, selection = row.build(case)
         found, blind = case.attack(row.family, attack, monitor=judge), case.blind
     result, classes = found.result, len(test.classes)
-    scores = paper_scores(test.y, result.predicted, classes, critic.alarm(test.x), critic.alarm(result.adversarial))
+    scores = paper_scores(test.y, result.predicted, classes, fitted.alarm(test.x), fitted.alarm(result.adversarial))
     unknown = (case.held() & ((blind & attack.gradients) | result.notes["met_nan"])).any()
     figures = {
         "series": len(test),
@@ -226,18 +228,14 @@ def _attack(
 class _FittedMonitoring(Monitoring):
     """Gives attacks the monitors that other jobs have fitted. The case's guides are the only ones."""
 
-    critic: Monitor
+    fitted: Monitor
 
     @property
     def guides(self) -> list[Monitor]:
         return list(self.case.guides)
 
-    @property
-    def added_guides(self) -> list[Monitor]:
-        return [guide for guide in self.case.guides if guide is not self.critic]
-
     def discriminator(self, family: str) -> Monitor:
-        return self.critic
+        return self.fitted
 
 
 @contextmanager
