@@ -1,5 +1,7 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 .PHONY: demo test test-slow test-wheel lint bench gpu
 
@@ -7,10 +9,10 @@ demo: .venv/base
 	$(BIN)/feint demo --out out
 
 test: .venv/dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: .venv/dev
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 test-wheel: .venv/dev
 	.ci/wheel

@@ -49,7 +49,9 @@ class Aggregation(Concealment):
 
 @dataclass(frozen=True)
 class Sum(Aggregation):
-    """g = a + alpha * d.
+    """g = a + alpha * d, of the attack's loss a and the disguise's d.
+
+    Sokerin et al. 2025, Concealed adversarial attacks on neural networks for sequential data.
 
     Args:
         alpha: The weight of the disguise.
@@ -72,6 +74,8 @@ class Sum(Aggregation):
 @dataclass(frozen=True)
 class Harmonic(Aggregation):
     """g = 2ad / (a + d + gamma): follows whichever of the two losses lags.
+
+    Sokerin et al. 2025, Concealed adversarial attacks on neural networks for sequential data.
 
     Args:
         gamma: Keeps the denominator above zero.
@@ -97,6 +101,8 @@ class Hypercone(Concealment):
 
     u is the disguise's unit gradient and v the unit part of the attack's gradient g_a orthogonal to it.
     Where the two don't span a plane, the direction is g_a.
+
+    Sokerin et al. 2025, Concealed adversarial attacks on neural networks for sequential data.
 
     Args:
         delta: The angle, in radians, by which the direction leans from v towards u.

@@ -60,7 +60,7 @@ class Transfer(Smallest):
     Example:
         >>> import torch
         >>> from feint import series
-        >>> model, x, y = lambda x: x.mean((1, 2)), torch.linspace(0, 0.6, 8).view(1, 1, 8), torch.tensor([1])
+        >>> model, x, y = lambda x: x.mean((1, 2)), torch.linspace(-0.5, 1, 8).view(1, 1, 8), torch.tensor([1])
         >>> series.Transfer(surrogates=[lambda x: x.mean((1, 2)) - 0.1])(model, x, y).fooled
         tensor([True])
     """
@@ -116,8 +116,9 @@ class Boundary(Transfer):
     Example:
         >>> import torch
         >>> from feint import series
-        >>> model, x, y = lambda x: x.mean((1, 2)), torch.linspace(0, 0.6, 8).view(1, 1, 8), torch.tensor([1])
-        >>> series.Boundary(queries=200)(lambda x: model(x).sign(), x, y).fooled
+        >>> x, y = torch.linspace(0, 0.6, 8).view(1, 1, 8), torch.tensor([1])
+        >>> known = series.Split(torch.cat([-x, x]), torch.tensor([0, 1]), ["low", "high"])
+        >>> series.Boundary(reference=known, queries=200)(lambda x: x.mean((1, 2)).sign(), x, y).fooled
         tensor([True])
     """
 

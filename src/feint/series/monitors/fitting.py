@@ -106,6 +106,8 @@ def fit_discriminator(
 ) -> Curriculum:
     """Algorithm 1 of the concealed-attacks paper: fine-tune on ever weaker attacks while accuracy stays above 0.9.
 
+    Sokerin et al. 2025, Concealed adversarial attacks on neural networks for sequential data.
+
     Args:
         clean: The series to learn from.
         attack: `attack(strength)` gives an attacked copy of the clean series, at that share of its first strength.
