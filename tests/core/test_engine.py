@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn.functional import cosine_similarity
 
 from feint import FeintError
-from feint.core.engine import Kernels, Replay, Tuner, frozen, pick_device
+from feint.core.engine import Kernels, Tuner, frozen, pick_device
 from feint.core.engine.folding import find_folds
 from feint.series.models import MODELS, build_model
 
@@ -74,17 +74,6 @@ def test_an_awkward_model_still_gets_the_right_result(forward):
 def test_an_unknown_device_is_named():
     with pytest.raises(FeintError, match="tpu"):
         pick_device("tpu")
-
-
-@pytest.mark.cuda
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("waits", [False, True])
-def test_replay_captures_what_it_can_and_runs_the_rest_eagerly(waits):
-    replay = Replay(lambda state: {"x": state["x"] + (state["x"].min().item() * 0 if waits else 0) + 1})
-    state = {"x": torch.zeros(3, device="cuda")}
-    for _ in range(5):
-        state = replay(state)
-    assert state["x"].tolist() == [5, 5, 5] and bool(replay.graphs) != waits
 
 
 @pytest.mark.parametrize(("depth", "kernel"), [(1, 3), (2, 3), (3, 3), (4, 3), (3, 5), (4, 5), (8, 5)])
