@@ -77,7 +77,7 @@ class ThreatOptions(LimitOptions, total=False):
     ]
 
 
-class AuditOptions(CommonAuditOptions, ThreatOptions, ModelOptions, total=False):
+class AuditOptions(ThreatOptions, ModelOptions, CommonAuditOptions, total=False):
     target: Annotated[
         str | int | Sequence[str] | None, Option("CLASS", "The class that attacks must reach.", repeated=True)
     ]
@@ -91,7 +91,7 @@ class AuditOptions(CommonAuditOptions, ThreatOptions, ModelOptions, total=False)
     ]
 
 
-class HardenOptions(CommonHardenOptions, ThreatOptions, ModelOptions, total=False):
+class HardenOptions(ThreatOptions, ModelOptions, CommonHardenOptions, total=False):
     method: Annotated[str, Option("M", "pgd, trades or fast.", "pgd")]
 
 

@@ -47,7 +47,7 @@ class TrainOptions(UpdateOptions, total=False):
     ]
 
 
-class AuditOptions(CommonAuditOptions, ThreatOptions, ModelOptions, DataOptions, total=False):
+class AuditOptions(ThreatOptions, ModelOptions, DataOptions, CommonAuditOptions, total=False):
     objective: Annotated[str | None, Option("AIM", "vanish, untargeted, fabricate, mislabel or outrank.")]
     only_frames: Annotated[
         Sequence[int] | None,
@@ -60,7 +60,7 @@ class AuditOptions(CommonAuditOptions, ThreatOptions, ModelOptions, DataOptions,
     confidence: Annotated[float, Option("P", "The score from which detections are counted and drawn.", WORKING, float)]
 
 
-class HardenOptions(CommonHardenOptions, ThreatOptions, ModelOptions, DataOptions, total=False):
+class HardenOptions(ThreatOptions, ModelOptions, DataOptions, CommonHardenOptions, total=False):
     method: Annotated[str, Option("M", "free, pgd, fast, rfgsm or reuse.", "free")]
     threats: Annotated[str | Sequence[str] | None, Option("A,B", "noise, patch or both. [default: both]")]
 
