@@ -25,7 +25,10 @@ class Checkpoint:
 
     @classmethod
     def of(cls, folder: Path, *settings: object) -> Self:
-        """The `settings` include the model, so that a change to its code or its frozen layers starts afresh."""
+        """The `settings` include the model, so that a change to its code or its frozen layers starts afresh.
+
+        A user's model may also read files, so hardening adds its outputs, rounded because their last digits vary.
+        """
         key = fingerprint(feint.__version__, str(torch.__version__), settings)
         return cls(folder / f".resume-{key[:16]}.safetensors")
 

@@ -1,4 +1,4 @@
-"""What adversarial training is alike in for every kind of model."""
+"""The parts of adversarial training that classifiers and detectors share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,9 @@ from feint.core.errors import FeintError, require
 from feint.core.state import pack_state
 from feint.core.step import State, Step
 from feint.core.training import Fitted
+
+LONGER = 2
+"""Hardening takes this many times the updates of ordinary training."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +43,10 @@ def check_trainable(model: Any) -> None:
 
 
 @contextmanager
-def trainable_copy(model: Any, device: torch.device, *, afresh: bool = False) -> Iterator[nn.Module]:
+def trainable_copy(model: Any, device: torch.device, *, from_scratch: bool = False) -> Iterator[nn.Module]:
     """A copy of `model` to train on `device`, which ends up where the original is.
 
-    Weights that the user froze stay so, unless all are. `afresh` draws new weights for the other layers.
+    Weights that the user froze stay so, unless all are. `from_scratch` draws new weights for the other layers.
     """
     check_trainable(model)
     try:
@@ -55,7 +58,7 @@ def trainable_copy(model: Any, device: torch.device, *, afresh: bool = False) ->
     for weight in thawed:
         weight.requires_grad_()
     require(
-        not afresh or reset_weights(copy),
+        not from_scratch or reset_weights(copy),
         "To train from scratch, feint calls reset_parameters on the model's layers, and this model has none that can "
         "be reset. Pass a model with new weights instead.",
     )
@@ -70,12 +73,12 @@ def trainable_copy(model: Any, device: torch.device, *, afresh: bool = False) ->
 
 
 def run_steps(step: Step, state: State, steps: int) -> Tensor:
-    """The change after a few steps. Training wants the last iterate, so there is nothing to keep or to wait for."""
+    """The change after a few steps. Unlike a search, it neither keeps the best iterate nor stops early."""
     for _ in range(steps):
         state = step(state)[0]
     return step.space(state["z"], state)
 
 
 def ramp(time: Tensor) -> Tensor:
-    """The share of the budget to train with. Meeting all of it at once can collapse a model to one answer."""
+    """The share of the budget to train with. The whole budget from the start can make a model give one answer only."""
     return (3 * time).clamp(0.05, 1)

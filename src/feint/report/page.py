@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -20,16 +20,13 @@ PHONE_WIDTH = 4.4  # inches
 
 
 def render(title: str, verdict: str, details: Sequence[str], sections: Sequence[Section]) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("feint.report", "."), autoescape=True, trim_blocks=True)
-    pages.filters |= {"picture": _picture, "plain": plain, "narrow": _narrow, "least_width": _least_width}
-    pages.tests |= {"table": _is(Table), "figure": _is(Figure), "command": _is(Command)}
+    loader = jinja2.PackageLoader("feint.report", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, finalize=lambda v: plain(str(v)))
+    pages.filters |= {"picture": _picture, "narrow": _narrow, "least_width": _least_width}
+    pages.globals |= {"isinstance": isinstance, "Table": Table, "Figure": Figure, "Command": Command}
     widths = sorted({_least_width(part) for section in sections for part in section.parts if isinstance(part, Table)})
     page = pages.get_template("page.html")
     return page.render(title=title, verdict=verdict, details=details, sections=sections, widths=widths)
-
-
-def _is(kind: type) -> Callable[[object], bool]:
-    return lambda part: isinstance(part, kind)
 
 
 def _least_width(table: Table) -> int:

@@ -1,6 +1,6 @@
 """What a report is made of."""
 
-import unicodedata
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -51,5 +51,5 @@ class Section:
 
 
 def plain(text: str) -> str:
-    """`text` with control characters spelled out, so that a label can't steer a terminal or break a drawing."""
-    return "".join(repr(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    """`text` with control characters (but newline) and surrogates spelled out, so it is safe to print or to draw."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: repr(match[0])[1:-1], text)

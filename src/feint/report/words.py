@@ -1,4 +1,6 @@
-"""Numbers as reports write them."""
+"""Numbers and lists as reports write them."""
+
+from collections.abc import Sequence
 
 
 def percent(share: float | None) -> str:
@@ -10,6 +12,10 @@ def percent(share: float | None) -> str:
 
 def number(value: float | None) -> str:
     return "–" if value is None else f"{value:.3g}"
+
+
+def abridge(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
 def duration(seconds: float) -> str:

@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from feint.report import plain
+from feint.report.words import abridge
 from feint.series.formats.records import in_order
 
 Answer = str | tuple[str, ...]
 """A class, or with several labels a series, all that apply."""
 
 FORMAT = 1
-MOST_ROWS, MOST_CLASSES, MOST_CHARACTERS = 20, 10, 40
+MOST_ROWS, MOST_CHARACTERS = 20, 40
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _summary(result: Check) -> list[str]:
         if count:
             lines.append(f"{flaw}: {count:,} series. That alone can set off a monitor fitted on whole series.")
     if said := Counter(name for one in result.series for name in _members(one.predicted or ())):
-        lines.append(f"Predicted: {listed([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
+        lines.append(f"Predicted: {abridge([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
     if result.accuracy is not None:
         passed = result.accuracy_without_alarm
         rest = "" if passed is None else f", and {passed:.1%} on those without an alarm"
@@ -131,7 +132,3 @@ def _cell(value: object) -> str:
             value = ", ".join(value) or "(none)"
     text = "" if value is None else plain(str(value)).replace("\n", "\\n")
     return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 3] + "..."
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_CLASSES]) + (", ..." if len(names) > MOST_CLASSES else "")

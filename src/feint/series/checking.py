@@ -15,7 +15,8 @@ from feint.core.progress import showing, task
 from feint.core.store import load_model
 from feint.options import pick, with_defaults
 from feint.options.series import CheckOptions, ModelOptions, TableOptions
-from feint.series.check_result import Answer, Check, Checked, listed
+from feint.report.words import abridge
+from feint.series.check_result import Answer, Check, Checked
 from feint.series.classifier import Classifier
 from feint.series.evaluation import prepare_classifier, score_clean
 from feint.series.formats.records import Records, Values, in_order, lengths_of, name_of
@@ -99,11 +100,11 @@ def _open_monitor(source: Any) -> Monitor:
     )
 
 
-def _open_classifier(source: Any) -> Classifier:
+def _open_classifier(source: Any) -> Any:
     untrained = isinstance(source, str) and source in MODELS and not Path(source).exists()
     require(not untrained, "check trains nothing. Pass a saved model, or file.py:function, as --model.")
     require(not isinstance(source, Monitor), "The model is a monitor. Pass a classifier as the model.")
-    return Classifier.of(load_classifier(source))
+    return load_classifier(source)
 
 
 def _check_pair(monitor: Monitor, model: Any) -> None:
@@ -154,15 +155,15 @@ def _class_names(
         found = list(records.classes) or in_order(label for label in records.y if label)
         require(
             known or len(found) in (0, width),
-            f"{records.source}: the model has {width} classes, but the labels are {listed(found)}. "
+            f"{records.source}: the model has {width} classes, but the labels are {abridge(found)}. "
             "Name all of the model's classes, in its order, with --classes. If these aren't labels, use --ignore.",
         )
         return known or found or numbers
     names = [name_of(name) for name in (given.split(",") if isinstance(given, str) else given)]
-    require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {listed(names)}.")
+    require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {abridge(names)}.")
     if sorted(names) == sorted(known):
         return known
-    require(known in ([], numbers), f"The model's classes are {listed(known)}. Leave --classes out.")
+    require(known in ([], numbers), f"The model's classes are {abridge(known)}. Leave --classes out.")
     return names
 
 
@@ -187,7 +188,7 @@ def _renamed(records: Records, labels: Sequence[Answer | None], names: list[str]
         keys = names  # a 0 among the classes 1 and 2 is a stranger, not the first of them
     require(
         found <= set(keys) and len(records.classes) in (0, len(names)),
-        f"{records.source}: the labels are {listed(in_order(found))}, but the model's classes are {listed(names)}. "
+        f"{records.source}: the labels are {abridge(in_order(found))}, but the model's classes are {abridge(names)}. "
         "Correct them, name their column with --label or --id, or pass --label none.",
     )
     if records.classes:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from feint.core import store
 from feint.core.errors import FeintError, choose, require
+from feint.report.words import abridge
 from feint.series.classifier import Classifier
 from feint.series.evaluation import PreparedClassifier, prepare_classifier, score_clean
 from feint.series.models import MODELS
@@ -43,7 +44,7 @@ def prepare_for_data(
         require(
             logits.shape[1] == len(classes),
             f"{classifier.describe_input(known.x)} and got scores for {logits.shape[1]} classes back, but the data has "
-            f"{len(classes)}: {_list(classes)}. Name all of the model's classes, in its order, with --classes.",
+            f"{len(classes)}: {abridge(classes, 20)}. Name all of the model's classes, in its order, with --classes.",
         )
         _check_order(classifier, known, classifier.predict(logits))
         yield prepared
@@ -63,10 +64,7 @@ def _check_order(classifier: Classifier, known: Split, predicted: Tensor) -> Non
         order = [known.classes[index] for index in meant]
         raise FeintError(
             f"{classifier.describe_input(known.x)} from the training set, with the classes in the order "
-            f"{_list(known.classes)}. What came back fits the order {_list(order)} instead. If that is the "
-            f"model's order, pass --classes {','.join(order)} (in Python, classes= where the data is loaded)."
+            f"{abridge(known.classes, 20)}. What came back fits the order {abridge(order, 20)} instead. "
+            f"If that is the model's order, pass --classes {','.join(order)} (in Python, classes= where the data "
+            "is loaded)."
         )
-
-
-def _list(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -1,7 +1,7 @@
 """Training a built-in classifier."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -58,7 +58,8 @@ def train(
         >>> series.train("rescnn", data.train, updates=2, width=4, quiet=True)(data.test.x).shape
         torch.Size([150, 2])
     """
-    planned, origin = planned_updates(data, effort), training_origin("train", model, data, effort, seed, updates, sizes)
+    planned = planned_updates(data, effort)
+    origin = training_origin("train", model, data, updates or effort, seed, **sizes)
     if out is not None:
         check_model_file(Path(out), origin, force)
     with seeded(seed), showing(quiet):
@@ -76,18 +77,10 @@ def train(
     return network.cpu()
 
 
-def training_origin(
-    command: str,
-    model: str,
-    data: Split,
-    effort: str,
-    seed: int,
-    updates: int | None = None,
-    sizes: Mapping[str, int] = {},
-) -> Origin:
+def training_origin(command: str, model: str, data: Split, effort: str | int, seed: int, /, **sizes: int) -> Origin:
+    """`effort` is its name, or the number of updates that replaces it."""
     with seeded(seed):
-        recipe = untrained(model, data, **sizes).recipe
-    return make_origin(command, data.x, data.y, updates or effort, seed=seed, **recipe)
+        return make_origin(command, data.x, data.y, effort, seed=seed, **untrained(model, data, **sizes).recipe)
 
 
 def untrained(model: str, data: Split, **sizes: int) -> Network:
@@ -110,7 +103,7 @@ def batch_size(x: Tensor) -> int:
     return max(4, min(16, (1 << 15) // x.shape[2]))
 
 
-def balanced(data: Split, seed: int, start: int = 0) -> Iterator[State]:
+def balanced(data: Split, seed: int, start: int) -> Iterator[State]:
     """Batches, from the `start`th on, in which a rare class comes up about as often as a common one."""
     _, kinds, counts = data.members.unique(dim=0, return_inverse=True, return_counts=True)
     order = kinds.argsort(stable=True)

@@ -5,6 +5,8 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import feint
@@ -24,6 +26,13 @@ class Artifact:
 
     figures: dict[str, Any]
     tensors: bytes = b""
+
+    def open(self) -> Any:
+        """The model or monitor that it holds."""
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "artifact.safetensors")
+            path.write_bytes(self.tensors)
+            return feint.load(path)
 
 
 @dataclass(frozen=True, eq=False)

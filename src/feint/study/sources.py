@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from feint.core.engine import seeded
@@ -13,9 +12,7 @@ from feint.core.errors import FeintError, require
 from feint.core.fingerprint import fingerprint, walk
 from feint.core.importing import call_named, names_function
 from feint.core.state import digest
-from feint.loading import load
 from feint.study.checks import call_with, keywords
-from feint.study.jobs import Artifact
 from feint.study.user_files import find_code, find_files, hash_files
 
 _IMPORTED: dict[Path, str] = {}
@@ -32,6 +29,7 @@ class Source:
     text: str
     file: Path
     code: dict[Path, str]
+    opener: Callable[[str], Any]
     files: dict[Path, str] = field(default_factory=dict)
     state: str = ""
 
@@ -43,12 +41,12 @@ class Source:
         file = Path(_find_module(name)) if in_package else folder / Path(name).expanduser()
         require(file.is_file(), f"{file}: no such file. Paths start from the study file's folder.")
         if name == text:
-            source = cls(str(file), file, hash_files([file]))
-            return source, source.open(opener)
+            source = cls(str(file), file, hash_files([file]), opener)
+            return source, source.open()
         code, strings = find_code(file)
-        source = cls(text if in_package else f"{file}{text.removeprefix(name)}", file, hash_files(code))
+        source = cls(text if in_package else f"{file}{text.removeprefix(name)}", file, hash_files(code), opener)
         before = hash_files(find_files(strings, file.parent))
-        made = source.open(opener)
+        made = source.open()
         state, held = _hash_state(made, file.parent), {value for value in walk(made) if isinstance(value, str)}
         after = hash_files(find_files(strings | held, file.parent))
         written = {path for path in find_files(strings, file.parent) if before.get(path) != after.get(path)}  # logs
@@ -64,7 +62,7 @@ class Source:
         shown = _hash_state(outputs, self.file.parent)
         return {"function": function, "files": contents, "state": self.state, "outputs": shown}
 
-    def open(self, opener: Callable[[str], Any]) -> Any:
+    def open(self) -> Any:
         changed = f"{self.text} has changed since the study began. Run it again."
         require(hash_files(self.code) == self.code, changed)
         if any(_IMPORTED.get(path, sha256) != sha256 for path, sha256 in self.code.items()):
@@ -73,7 +71,7 @@ class Source:
                     del sys.modules[name]
         _IMPORTED.update(self.code)
         with seeded(0):
-            made = opener(self.text)
+            made = self.opener(self.text)
         # Both must differ to show a change: a log file grows, and a model fitted on the spot varies in its rounding.
         require(hash_files(self.files) == self.files or _hash_state(made, self.file.parent) == self.state, changed)
         return made
@@ -83,20 +81,12 @@ class Source:
 
         Also gives the parameters of such a function, which an entry may set besides the attack's own settings.
         """
-        made, parameters = self.open(call_named), {}
+        made, parameters = self.open(), {}
         if callable(made) and not isinstance(made, kind):
             made, parameters = call_with(made, offered), {} if isinstance(made, type) else keywords(made)
         if not isinstance(made, kind):
             raise FeintError(f"{self.text} gave a {type(made).__name__}. Return an Attack, or the class of one.")
         return made, parameters
-
-
-def load_artifact(artifact: Artifact) -> Any:
-    """The model or monitor that a job made."""
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "artifact.safetensors")
-        path.write_bytes(artifact.tensors)
-        return load(path)
 
 
 def _hash_state(made: object, folder: Path) -> str:

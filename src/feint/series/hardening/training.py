@@ -11,7 +11,7 @@ from feint.core.checkpoint import Checkpoint
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose, require
 from feint.core.fingerprint import fingerprint
-from feint.core.hardening import Hardened, check_trainable, trainable_copy
+from feint.core.hardening import LONGER, Hardened, check_trainable, trainable_copy
 from feint.core.norms import Norm
 from feint.core.progress import showing
 from feint.core.training import fit
@@ -25,9 +25,6 @@ from feint.series.models import Network
 from feint.series.split import Split
 from feint.series.tensors import PerChannel
 from feint.series.training import balanced, planned_updates, untrained
-
-LONGER = 2
-"""How many times as many updates as plain training."""
 
 HELD_OUT, MOST_HELD_OUT = 8, 200
 """One training series in this many, up to a limit, chooses the checkpoint and isn't trained on."""
@@ -84,16 +81,15 @@ def adversarial_training(
             rule, from_scratch = replace(rule, model=untrained(rule.model.name, data, **rule.model.sizes)), False
         kept, held = _hold_out(data, torch.Generator().manual_seed(seed))
         x, budget = kept.x[:8].to(place), limits.budget(kept.x[:8].to(place))
-        with trainable_copy(rule.model, place, afresh=from_scratch) as copy:
+        with trainable_copy(rule.model, place, from_scratch=from_scratch) as copy:
             model_key = None if resume_in is None else fingerprint(replace(rule, model=copy))
             with prepare_classifier(rule.with_model(copy), kept.x, kept.y, data.classes, place) as prepared:
                 classifier, kernels = prepared.adapter, prepared.tuner.fastest.for_training
-                # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
-                answers = score_clean(prepared, x).bfloat16()
+                outputs = score_clean(prepared, x).bfloat16()
                 learns = classifier.logits(x.clone().requires_grad_()).requires_grad
             require(learns, "Hardening needs a model that passes gradients from its outputs back to its input.")
             given = kept.x, kept.y, held.x, held.y, budget.eps, budget.bounds, budget.mask
-            settings = model_key, answers, given, method, norm, updates, seed, place.type
+            settings = model_key, outputs, given, method, norm, updates, seed, place.type
             checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings)
             probe = PGD(steps=20, eps=limits.eps, norm=norm, bounds=bounds, mask=mask, seed=seed)  # type: ignore[arg-type]
             fitted = fit(

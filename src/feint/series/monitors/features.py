@@ -7,7 +7,7 @@ from torch.nn import functional as F
 FLOOR = 1e-4
 """In standard deviations. Keeps the log of a flat stretch finite."""
 
-BANDS, LAGS, WINDOWS = 8, 32, (4, 8, 16, 32)
+BANDS, LAGS, TOLERANCE, WINDOWS = 8, 32, 0.2, (4, 8, 16, 32)
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
@@ -46,7 +46,7 @@ def _quantiles(values: Tensor) -> Tensor:
     return (ordered.gather(2, ranks) + FLOOR).log()
 
 
-def _sample_entropy(scaled: Tensor, present: Tensor, tolerance: float = 0.2) -> Tensor:
+def _sample_entropy(scaled: Tensor, present: Tensor) -> Tensor:
     """-log of the share of matching pairs of two steps that still match at the third.
 
     A match is soft, so that it has a gradient, and pairs are at most `LAGS` apart, so that the cost is linear.
@@ -56,7 +56,7 @@ def _sample_entropy(scaled: Tensor, present: Tensor, tolerance: float = 0.2) -> 
         return F.pad(values, (0, LAGS + 2)).unfold(2, values.shape[2] + 2, 1)
 
     windows, there = lagged(scaled), lagged(present)
-    match = torch.sigmoid(8 - 8 / tolerance * (windows[:, :, 1:] - windows[:, :, :1]).abs())
+    match = torch.sigmoid(8 - 8 / TOLERANCE * (windows[:, :, 1:] - windows[:, :, :1]).abs())
     match = match * (there[:, :, 1:] & there[:, :, :1])
     twice = match[..., :-2] * match[..., 1:-1]
     return (twice.sum((2, 3)) + 1).log() - ((twice * match[..., 2:]).sum((2, 3)) + 1).log()

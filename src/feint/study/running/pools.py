@@ -18,7 +18,7 @@ import feint
 from feint.core.engine import pick_device
 from feint.core.errors import FeintError, require
 from feint.core.extras import optional
-from feint.study.running.worker import Failure, count_cores, run_in_worker
+from feint.study.running.worker import Failure, run_in_worker
 
 CONNECTING_SECONDS = 15
 UNKNOWN_CAPACITY = 256
@@ -43,9 +43,9 @@ def open_pool(
             submit = partial(client.get_executor(pure=False).submit, _run_on_cluster, feint.__version__)
             yield Pool(submit, lambda: sum(client.nthreads().values()) + 1)
     else:
-        gpus = torch.cuda.device_count() if device in (None, "cuda") else 1
-        count = workers or (max(1, count_cores() // (threads or 1)) if pick_device(device).type == "cpu" else gpus)
-        with closing(_LocalWorkers(count, threads or max(1, count_cores() // count))) as local:
+        cores, gpus = loky.cpu_count(), torch.cuda.device_count() if device in (None, "cuda") else 1
+        count = workers or (max(1, cores // (threads or 1)) if pick_device(device).type == "cpu" else gpus)
+        with closing(_LocalWorkers(count, threads or max(1, cores // count))) as local:
             yield Pool(local.submit, lambda: count)
 
 

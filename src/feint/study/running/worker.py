@@ -1,6 +1,5 @@
 """What happens in a worker, whichever executor it belongs to."""
 
-import os
 import threading
 import time
 import traceback
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import loky
 import torch
 
 from feint.core.engine import pick_device, seeded
@@ -34,13 +34,9 @@ class Failure:
         return cls(cause, "".join(traceback.format_exception(error)), retry)
 
 
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_in_worker(rank: int, count: int, function: Callable[..., Any], *args: Any) -> Any:
     """Calls the function as worker `rank` of the `count` on this host: with its share of threads, and its GPU."""
-    torch.set_num_threads(max(1, count_cores() // count))
+    torch.set_num_threads(max(1, loky.cpu_count() // count))
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(rank % gpus)
     return function(*args)

@@ -13,6 +13,7 @@ from torch import Tensor
 from feint import series
 from feint.core.engine import seeded
 from feint.core.errors import choose, require
+from feint.core.hardening import LONGER
 from feint.core.norms import Norm
 from feint.core.state import digest
 from feint.core.store import serialise
@@ -26,7 +27,6 @@ from feint.series.auditing.monitoring import Monitoring
 from feint.series.auditing.request import check_resolution
 from feint.series.evaluation import score_clean
 from feint.series.hardening.methods import METHODS
-from feint.series.hardening.training import LONGER
 from feint.series.metrics import TrainStats, default_eps, f1, median, paper_scores, share
 from feint.series.models import MODELS, build_model
 from feint.series.monitors.base import Monitor
@@ -40,7 +40,7 @@ from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
 from feint.study.jobs import Artifact, Hashed, Job
 from feint.study.series.attacks import AttackSpec
-from feint.study.sources import Source, load_artifact
+from feint.study.sources import Source
 
 KIND = "feint.study.series.work."
 """The start of each job's kind. Stored results are keyed by it, so it never changes."""
@@ -162,7 +162,7 @@ def _train(train: Split, model: str, settings: Mapping[str, Any], device: torch.
 
 
 def _harden(train: Split, model: Artifact | Source, settings: Mapping[str, Any], device: torch.device) -> Artifact:
-    hardened = series.adversarial_training(_open(model), train, device=device, **settings)
+    hardened = series.adversarial_training(model.open(), train, device=device, **settings)
     return Artifact({"hardening_seconds": hardened.seconds}, serialise(hardened.model))
 
 
@@ -190,9 +190,9 @@ def _fit_guide(name: str, twin: int, family: str, **shared: Any) -> Artifact:
 def _attack(
     row: AttackSpec, test: Split, budget: Mapping[str, Any], judges: Artifact, discriminator: Artifact, **shared: Any
 ) -> Artifact:
-    judge, fitted = load_artifact(judges), load_artifact(discriminator)
+    judge, fitted = judges.open(), discriminator.open()
     stored = [shared.pop(name) for name in list(shared) if name.startswith("guide_")]
-    guides = [fitted if guide == discriminator else load_artifact(guide) for guide in stored]
+    guides = [fitted if guide == discriminator else guide.open() for guide in stored]
     with _open_case(**shared, attacked=test.x) as case:
         eps = default_eps(case.stats, budget["norm"]) if budget["eps"] is None else budget["eps"]
         check_resolution(limits := Limits(eps=as_json(eps), norm=budget["norm"]), test.x)
@@ -245,12 +245,8 @@ def _open_case(
     """The case holds no test series, so that no monitor can be fitted on one."""
     level, stats = EFFORTS[effort], TrainStats(train)
     known = _sample(train, level.count_fitted(train.x[0].numel()), seed)
-    with prepare_for_data(_open(model), known, device, attacked) as prepared:
+    with prepare_for_data(model.open(), known, device, attacked) as prepared:
         yield Case(prepared, stats, known, known, Limits(eps=stats.std[:, 0]), level, seed)
-
-
-def _open(model: Artifact | Source) -> Any:
-    return load_artifact(model) if isinstance(model, Artifact) else model.open(load_classifier)
 
 
 def _sample(split: Split, count: int | None, seed: int) -> Split:

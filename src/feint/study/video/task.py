@@ -13,20 +13,21 @@ from feint import video
 from feint.core import store
 from feint.core.errors import require
 from feint.core.fingerprint import fingerprint
+from feint.core.hardening import LONGER
 from feint.options.video import WORKING
 from feint.report import Figure, plain
 from feint.study.checks import check, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
 from feint.study.jobs import Artifact, Hashed, Job
-from feint.study.sources import Source, load_artifact
+from feint.study.sources import Source
 from feint.study.video.attacks import AttackSpec, build_attack
 from feint.video import Added, Clips, PerInstance, Universal
 from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.attacks.perturbations import check_side
 from feint.video.evaluation import AttackedBatch, score_clips
 from feint.video.hardening.methods import METHODS
-from feint.video.hardening.training import LONGER, threats_for
+from feint.video.hardening.training import threats_for
 from feint.video.job import open_job
 from feint.video.recipes import BUILDERS
 from feint.video.training import planned_updates, untrained
@@ -46,7 +47,6 @@ METRICS = {
     "hardening_seconds": Metric("Seconds of hardening", "The time of the training alone.", digits=0),
     "seconds": SECONDS,
 }
-Model = Artifact | Source | str
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +103,15 @@ class VideoExperiment(Experiment[Splits]):
 
     def load_model(self, entry: Entry, data: Splits) -> tuple[Any, Hashed, Splits]:
         check(entry.settings, {"classes": VIEW["classes"]})
-        on_hub = entry.value.startswith(HUB)
-        source, model = (None, _open(entry.value)) if on_hub else Source.pin(entry.value, self.folder, _open_path)
+        if on_hub := entry.value.startswith(HUB):
+            source, model = Source(entry.value, self.folder, {}, _load_detector), _load_detector(entry.value)
+        else:
+            source, model = Source.pin(entry.value, self.folder, _load_detector)
         classes = entry.settings.get("classes", model.classes if isinstance(model, video.TemporalDetector) else None)
         with open_job(model, data.test.at(classes=classes)) as job, torch.no_grad():
             data = data.at(size=job.clips.shape, frames=job.detector.frames, classes=job.clips.classes)
             outputs = job.detector(job.on(data.train or data.test).batch([0])["x"])
-        digest = source.digest(outputs, model) if source else fingerprint(model, outputs)
-        return model, Hashed(source or entry.value, digest), data
+        return model, Hashed(source, fingerprint(model, outputs) if on_hub else source.digest(outputs, model)), data
 
     def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
         types = keywords(video.adversarial_training, "model", "clips", "method")
@@ -162,13 +163,13 @@ def _train(clips: Clips, settings: Mapping[str, Any], device: torch.device) -> A
     return Artifact({}, store.serialise(video.train(clips, device=device, **settings)))
 
 
-def _harden(model: Model, clips: Clips, settings: Mapping[str, Any], device: torch.device) -> Artifact:
-    hardened = video.adversarial_training(_open(model), clips, device=device, **settings)
+def _harden(model: Artifact | Source, clips: Clips, settings: Mapping[str, Any], device: torch.device) -> Artifact:
+    hardened = video.adversarial_training(model.open(), clips, device=device, **settings)
     return Artifact({"hardening_seconds": hardened.seconds}, store.serialise(hardened.model))
 
 
-def _fit(model: Model, clips: Clips, row: AttackSpec, seed: int, device: torch.device) -> Artifact:
-    with open_job(_open(model), clips, seed=seed, device=device) as job:
+def _fit(model: Artifact | Source, clips: Clips, row: AttackSpec, seed: int, device: torch.device) -> Artifact:
+    with open_job(model.open(), clips, seed=seed, device=device) as job:
         values = build_attack(row, seed).fit_on(replace(job, strict=False)).values
     return Artifact({}, safetensors.torch.save({"values": values.contiguous()}))
 
@@ -201,7 +202,7 @@ def _render(**arguments: Any) -> Artifact:
 
 
 def _evaluate(
-    model: Model,
+    model: Artifact | Source,
     clips: Clips,
     row: AttackSpec | None,
     seed: int,
@@ -211,7 +212,7 @@ def _evaluate(
 ) -> tuple[Any, Any, bool]:
     """The clean scores, the attacked ones, and whether the attack needed a gradient and got none."""
     threat: Any = row and build_attack(row, seed)
-    with open_job(_open(model), clips, seed=seed, device=device) as job:
+    with open_job(model.open(), clips, seed=seed, device=device) as job:
         job, blind = replace(job, strict=False), bool(row and not row.control and threat.gradients and job.blind)
         clean = score_clips(job, None, watch)
         if row and not isinstance(threat, PerInstance):
@@ -235,14 +236,8 @@ def _draw(pictures: Mapping[str, Artifact], figure: "matplotlib.figure.Figure") 
         right.axis("off")
 
 
-def _open(model: Model) -> Any:
-    if isinstance(model, str):
-        return video.load_hub(model.removeprefix(HUB))
-    return load_artifact(model) if isinstance(model, Artifact) else model.open(_open_path)
-
-
-def _open_path(text: str) -> Any:
-    return store.load_model(text, BUILDERS)
+def _load_detector(text: str) -> Any:
+    return video.load_hub(text.removeprefix(HUB)) if text.startswith(HUB) else store.load_model(text, BUILDERS)
 
 
 def _hash(clips: Clips) -> Hashed:

@@ -1,6 +1,6 @@
 """From 3D boxes in the world to 2D boxes in a camera's image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Self
@@ -53,7 +53,7 @@ def project(corners: Floats, intrinsic: Floats, size: Size) -> Iterator[tuple[in
     within = ((low >= 0) & (high <= size)).all(1)
     for row in np.flatnonzero(touching).tolist():
         outline = points[row, ahead[row, :, 0]].tolist()
-        if outline := (outline if within[row] else _cut(_hull(outline), size)):
+        if outline := (outline if within[row] else _cut(outline, size)):
             xs, ys = zip(*outline, strict=True)
             yield row, (min(xs), min(ys), max(xs), max(ys))
 
@@ -63,33 +63,17 @@ def _matrix(quaternions: ArrayLike) -> Floats:
     return np.asarray(Rotation.from_quat(np.asarray(quaternions, float)[..., [1, 2, 3, 0]]).as_matrix())
 
 
-def _hull(points: Sequence[Point]) -> list[Point]:
-    """Andrew's monotone chain."""
-    hull: list[Point] = []
-    for sweep in sorted(points), sorted(points, reverse=True):
-        chain: list[Point] = []
-        for point in sweep:
-            while len(chain) > 1 and not _turns_left(chain[-2], chain[-1], point):
-                chain.pop()
-            chain.append(point)
-        hull += chain[:-1]
-    return hull
+def _cut(points: list[Point], size: Size) -> list[Point]:
+    """Points whose convex hull is the part of these points' hull that lies in the image.
 
-
-def _turns_left(a: Point, b: Point, c: Point) -> bool:
-    return (b[0] - a[0]) * (c[1] - a[1]) > (b[1] - a[1]) * (c[0] - a[0])
-
-
-def _cut(polygon: list[Point], size: Size) -> list[Point]:
-    """Sutherland and Hodgman: what is left of a convex polygon after each of the image's edges cuts it."""
+    Each edge keeps the points inside it, and adds the outermost two at which lines between the points cross it.
+    """
     for axis, edge, inward in (0, 0, 1), (0, size[0], -1), (1, 0, 1), (1, size[1], -1):
-        kept = []
-        for a, b in zip(polygon, polygon[1:] + polygon[:1], strict=True):
-            depth_a, depth_b = inward * (a[axis] - edge), inward * (b[axis] - edge)
-            if depth_a >= 0:
-                kept.append(a)
-            if depth_a * depth_b < 0:
-                across = a[1 - axis] + depth_a / (depth_a - depth_b) * (b[1 - axis] - a[1 - axis])
-                kept.append((across, edge) if axis else (edge, across))
-        polygon = kept
-    return polygon
+        inside = [point for point in points if inward * (point[axis] - edge) >= 0]
+        crossings = [
+            a[1 - axis] + (edge - a[axis]) / (b[axis] - a[axis]) * (b[1 - axis] - a[1 - axis])
+            for a, b in product(inside, [point for point in points if point not in inside])
+        ]
+        ends = (min(crossings), max(crossings)) if crossings else ()
+        points = inside + [(end, edge) if axis else (edge, end) for end in ends]
+    return points

@@ -14,7 +14,7 @@ from feint.core.checkpoint import Checkpoint
 from feint.core.engine import frozen, pick_device, seeded, uncompiled
 from feint.core.errors import choose, require
 from feint.core.fingerprint import fingerprint
-from feint.core.hardening import Hardened, check_trainable, trainable_copy
+from feint.core.hardening import LONGER, Hardened, check_trainable, trainable_copy
 from feint.core.progress import showing
 from feint.core.step import State
 from feint.core.training import fit
@@ -29,9 +29,6 @@ from feint.video.hardening.methods import METHODS, AdversarialLoss
 from feint.video.job import Job, open_job
 from feint.video.models.temporal import TemporalDetector
 from feint.video.training import DECAY, RATE, TrainLoader, check_labelled, planned_updates, untrained
-
-LONGER = 2
-"""How many times as many updates as plain training."""
 
 HELD_OUT, MOST_HELD_OUT = 0.08, 16
 """The share of the training clips that isn't trained on, and how many of them choose the checkpoint."""
@@ -100,17 +97,16 @@ def adversarial_training(
         builtin, start = isinstance(original.model, TemporalDetector), original.model
         if from_scratch and builtin:
             start = untrained(clips, start.recipe["name"], seed=seed)
-        with trainable_copy(start, place, afresh=from_scratch and not builtin) as copy:
+        with trainable_copy(start, place, from_scratch=from_scratch and not builtin) as copy:
             detector = replace(detector, model=copy)
             model_key = None if resume_in is None else fingerprint(copy, detector.columns)
             loader = TrainLoader(kept, detector, place, seed)
             x, checkpoint = next(loader.batches(0))["x"], None
             if resume_in is not None:
-                # The answers stand for what the model reads from outside itself. Rounding hides a CPU's thread count.
                 with frozen(copy), torch.no_grad():
-                    answers = detector.summary(x, resize=False).bfloat16()
+                    outputs = detector.summary(x, resize=False).bfloat16()
                 given = kept.digest(), held.digest(), x.shape, method, threats, eps, side, updates, seed, pool
-                checkpoint = Checkpoint.of(Path(resume_in), model_key, answers, given, place.type)
+                checkpoint = Checkpoint.of(Path(resume_in), model_key, outputs, given, place.type)
             fitted = fit(
                 copy,
                 AdversarialLoss(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Self
 
 import safetensors.torch
 import torch
@@ -36,10 +35,6 @@ class ResidualStem(nn.Module):
         self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
         self.first = nn.Sequential(layer(2, 3, 64, 7, 2), nn.MaxPool2d(3, 2, 1))
         self.blocks = nn.Sequential(_Residual(64, 64), _Residual(64, 64), _Residual(64, 128), _Residual(128, 128))
-
-    @classmethod
-    def described(cls) -> tuple[Self, int, int]:
-        return cls(), 128, 8
 
     def forward(self, frames: Tensor) -> Tensor:
         features: Tensor = self.blocks(self.first((frames - self.mean) / self.std))

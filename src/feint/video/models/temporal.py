@@ -81,7 +81,7 @@ class TemporalDetector(nn.Module):
         self.frames, self.classes, self.size = frames, list(classes), (int(size[0]), int(size[1]))
         self.recipe: dict[str, Any] = {"kind": "detector", "name": name, "frames": frames, "classes": self.classes}
         self.recipe |= {"size": list(self.size), "residual": residual, "stride": stride}
-        self.stem, channels, self.stem_stride = ResidualStem.described() if residual else plain_stem(preset.stem)
+        self.stem, channels, self.stem_stride = (ResidualStem(), 128, 8) if residual else plain_stem(preset.stem)
         self.blocks = nn.ModuleList()
         for layers in preset.blocks[1:] if residual and len(preset.blocks) > 3 else preset.blocks:
             self.blocks.append(DenseBlock(channels, layers, preset.growth, preset.bottleneck, preset.width, frames))
