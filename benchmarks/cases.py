@@ -16,7 +16,7 @@ from feint.series.hardening.methods import METHODS as SERIES_METHODS
 from feint.series.models import MODELS
 from feint.series.monitors.fitting import MONITORS
 from feint.video.hardening.methods import METHODS as VIDEO_METHODS
-from feint.video.training import untrained
+from feint.video.training import init_detector
 
 SMALL, FULL_SIZE = (320, 96), (1242, 375)
 SHAPES = {
@@ -55,7 +55,7 @@ def _classifier(room, name, data):
     """Untrained, which costs the same where no series stops early."""
     if name in FOREIGN:
         return FOREIGN[name](data.x.shape[1], len(data.classes)).to(room.device).eval()
-    return training.untrained(name, data).to(room.device).eval()
+    return training.init_network(name, data).to(room.device).eval()
 
 
 def _trained(room, data):
@@ -67,7 +67,7 @@ def _guides(known):
 
 
 def _detector(room, clips):
-    return untrained(clips, "tiny", size=clips.shape).to(room.device).eval()
+    return init_detector(clips, "tiny", size=clips.shape).to(room.device).eval()
 
 
 def model(name, shape, room, steps=1):

@@ -3,8 +3,8 @@
 import torch
 from torch.nn import functional as F
 
-from feint.core.training import draws
-from feint.video.batches import read
+from feint.core.training import sample_rows
+from feint.video.batches import read_clips
 
 
 def passes(model, x, steps, batch_size):
@@ -34,7 +34,7 @@ def presence(detector, x):
 
 
 def frames(clips, rows, device):
-    return torch.stack([clip.frames for clip in read(clips, rows)]).to(device).float().div_(255)
+    return torch.stack([clip.frames for clip in read_clips(clips, rows)]).to(device).float().div_(255)
 
 
 def universal_noise(detector, clips, device, eps, steps, batch_size):
@@ -42,7 +42,7 @@ def universal_noise(detector, clips, device, eps, steps, batch_size):
     noise = torch.zeros_like(frames(clips, [0], device)[0], requires_grad=True)
     optimiser = torch.optim.Adam([noise], 0.2 * eps)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, 0.02 * eps)
-    batches = draws(torch.ones(len(clips)), batch_size, torch.Generator().manual_seed(0))
+    batches = sample_rows(torch.ones(len(clips)), batch_size, torch.Generator().manual_seed(0))
     for _ in range(steps):
         x = frames(clips, next(batches).tolist(), device)
         presence(detector, (x + noise).clamp(0, 1)).log().sum().backward()

@@ -14,7 +14,7 @@ from feint.core.training import fit
 from feint.series.metrics import TrainStats, default_eps
 from feint.series.models import MODELS
 from feint.series.monitors.neural import Discriminator
-from feint.series.training import balanced, cross_entropy
+from feint.series.training import cross_entropy, sample_batches
 
 FREEZER = "FreezerRegularTrain"
 HARDENED = [f"{name}-hardened" for name in MODELS]
@@ -90,5 +90,5 @@ def _fitted(model, train, updates):
     def loss(batch):
         return cross_entropy(model(batch["x"]), batch["y"])
 
-    fit(model, loss, partial(balanced, train, 0), updates=updates, rate=3e-3)
+    fit(model, loss, partial(sample_batches, train, 0), updates=updates, rate=3e-3)
     return model

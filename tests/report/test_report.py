@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from feint import FeintError
-from feint.report import Command, Figure, Report, Section, Table, check_folder, plain
+from feint.report import Command, Figure, Report, Section, Table, check_folder, printable
 
 LABELS = ["<script>alert(1)</script>", "$x^$", "[red]", "=1+1", ":smile:", "故障"]
 
@@ -29,7 +29,7 @@ def test_users_text_stays_text():
     drawn = list(ElementTree.fromstring(base64.b64decode(picture)).itertext())
     assert "<script" not in page and "&lt;script&gt;" in page and "\x1b" not in page + summary
     assert all(label in drawn and summary.count(label) >= 2 for label in LABELS)
-    assert plain("a\x07\n") == "a\\x07\n"
+    assert printable("a\x07\n") == "a\\x07\n"
 
 
 def test_json_is_strict(tmp_path):

@@ -35,9 +35,9 @@ def test_the_threshold_is_the_conformal_quantile(rate, threshold):
 
 def test_a_panel_goes_off_when_any_of_its_members_would():
     panel, x = series.fit_monitor(["outlier", "entropy"], DATA.train), noisy(DATA.test.x, 0.002)
-    apart = torch.stack([member.alarm(x) for member in panel.apart()]).any(0)
+    apart = torch.stack([member.alarm(x) for member in panel.separate()]).any(0)
     assert 0 < apart.sum() < len(x)
-    assert torch.equal(panel.alarm(x), apart) and torch.equal(series.Panel.any_of(panel.apart()).alarm(x), apart)
+    assert torch.equal(panel.alarm(x), apart) and torch.equal(series.Panel.any_of(panel.separate()).alarm(x), apart)
 
 
 @pytest.mark.parametrize("describe", [features.roughness, features.entropy])

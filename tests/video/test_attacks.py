@@ -11,8 +11,8 @@ from feint.audit.attack import list_attacks
 from feint.video.attacks.noise import NoiseAttack
 from feint.video.attacks.objectives import OBJECTIVES
 from feint.video.attacks.patch import PatchAttack
-from feint.video.batches import read, stacked
-from feint.video.training import untrained
+from feint.video.batches import read_clips, stacked
+from feint.video.training import init_detector
 
 SHORTER = {"steps": 8, "side": 9, "position": (0.5, 0.5)}
 
@@ -37,13 +37,13 @@ def made(attack, model, clips):
 
 
 def frames(clips):
-    return stacked(read(clips, range(len(clips))), "cpu")["x"]
+    return stacked(read_clips(clips, range(len(clips))), "cpu")["x"]
 
 
 @pytest.mark.parametrize("name", NOISES)
 @pytest.mark.parametrize(("eps", "levels"), [(5 / 255, 5), (0.03, 7)])
 def test_noise_keeps_to_its_budget_and_its_frames(name, eps, levels, streets):
-    clips, model = streets.subset([0, 1]), untrained(streets, "tiny")
+    clips, model = streets.subset([0, 1]), init_detector(streets, "tiny")
     x = frames(clips)
     changed = made(replace(ATTACKS[name], eps=eps, frames=[0], objective="outrank"), model, clips).apply(x)
     moved = (changed - x).abs() * 255

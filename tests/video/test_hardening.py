@@ -13,7 +13,7 @@ from feint import FeintError, video
 from feint.core import training
 from feint.core.engine import seeded
 from feint.video.hardening.methods import METHODS, AdversarialLoss, Method
-from feint.video.training import TrainLoader, untrained
+from feint.video.training import TrainLoader, init_detector
 
 cuda = pytest.param(
     "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
@@ -92,7 +92,7 @@ def test_reuse_pastes_the_pools_patches_on_some_clips(known):
 )
 def test_each_method_removes_a_weakness_that_plain_training_leaves(method, threat, known, unseen, monkeypatch):
     monkeypatch.setattr(training, "CHECKS", (1.0,))
-    monkeypatch.setattr("feint.video.training.augmented", lambda clip, *_: clip)  # it would tint the footage
+    monkeypatch.setattr("feint.video.training.augment", lambda clip, *_: clip)  # it would tint the footage
     monkeypatch.setitem(METHODS, "plain", Method(lambda self, batch: self._loss(batch["x"], batch)))
     attack = video.InstanceNoise(eps=2 / 255, steps=10) if threat == "noise" else video.InstancePatch(side=1, steps=10)
     settings = {"threats": threat, "eps": 2 / 255, "patch_size": 1, "updates": 30, "quiet": True}
@@ -106,28 +106,28 @@ def test_each_method_removes_a_weakness_that_plain_training_leaves(method, threa
 
 
 def test_frees_two_gradients_are_those_of_two_separate_passes(streets):
-    model = untrained(streets, "tiny")
+    model = init_detector(streets, "tiny")
     detector, weights = video.Detector(model), list(model.parameters())
     batch = next(TrainLoader(streets, detector, torch.device("cpu"), 0).batches(0))
     batch |= {"time": torch.ones(1), "chance": torch.rand(8, 6)}
-    sparring = AdversarialLoss(METHODS["free"], detector, batch["x"], 5 / 255, 6)
-    z, passes = sparring.z.clone().requires_grad_(), []
+    loss = AdversarialLoss(METHODS["free"], detector, batch["x"], 5 / 255, 6)
+    z, passes = loss.z.clone().requires_grad_(), []
 
-    attack = torch.autograd.grad(sparring.harm(detector(sparring.changed(z, batch), resize=False), batch).sum(), z)[0]
-    learning = torch.autograd.grad(model.loss(model(sparring.changed(z, batch)), batch).mean(), weights)
+    attack = torch.autograd.grad(loss.attack_loss(detector(loss.perturb(z, batch), resize=False), batch).sum(), z)[0]
+    learning = torch.autograd.grad(model.loss(model(loss.perturb(z, batch)), batch).mean(), weights)
     model.register_forward_hook(lambda *_: passes.append(1))
-    together = torch.autograd.grad(sparring.free(batch), weights)
+    together = torch.autograd.grad(loss.free(batch), weights)
 
     assert len(passes) == 1 and attack.any()
     torch.testing.assert_close(together, learning)
-    torch.testing.assert_close(sparring.z, (z + sparring.rates * attack.sign()).clamp(-1, 1))
+    torch.testing.assert_close(loss.z, (z + loss.rates * attack.sign()).clamp(-1, 1))
 
 
 @pytest.mark.parametrize("device", ["cpu", cuda])
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_a_copy(method, device, streets, monkeypatch):
     monkeypatch.setattr(training, "CHECKS", (1.0,))
-    model = untrained(streets, "tiny").eval()
+    model = init_detector(streets, "tiny").eval()
     before = deepcopy(model.state_dict())
     hardened = video.adversarial_training(model, streets, method=method, updates=6, device=device, quiet=True)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

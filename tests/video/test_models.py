@@ -6,10 +6,10 @@ import torch
 import feint
 from feint import FeintError, video
 from feint.core import training
-from feint.video.augment import augmented
+from feint.video.augment import augment
 from feint.video.models import yolo
 from feint.video.models.stems import ResidualStem
-from feint.video.training import untrained
+from feint.video.training import init_detector
 
 
 @pytest.mark.parametrize("preset", ["tiny", "small", "paper"])
@@ -26,7 +26,7 @@ def test_every_frame_reaches_the_output(preset, frames):
 @pytest.mark.parametrize("size", [(1224, 370), (1024, 576)])
 def test_the_paper_preset_trains_and_is_attacked_at_full_size(size):
     clips = video.load("synthetic@0", size=size).subset([0])
-    model, start = video.train(clips, preset="paper", updates=1, quiet=True), untrained(clips, "paper")
+    model, start = video.train(clips, preset="paper", updates=1, quiet=True), init_detector(clips, "paper")
     assert model.size == size and not torch.equal(model.head[1].bias, start.head[1].bias)
     noise = video.Noise(steps=1).fit(model, clips).values
     assert noise.shape == (4, 3, *size[::-1]) and noise.abs().mean() > 0.5 / 255
@@ -35,8 +35,8 @@ def test_the_paper_preset_trains_and_is_attacked_at_full_size(size):
 def test_anchors_find_the_clusters():
     generator, centres = torch.Generator().manual_seed(0), 4 * 1.7 ** torch.arange(8.0)[:, None] * torch.tensor([2, 1])
     sides = centres.repeat(30, 1) * (1 + 0.01 * torch.randn(240, 2, generator=generator))
-    torch.testing.assert_close(yolo.cluster(sides, generator), centres, rtol=0.02, atol=0)
-    assert yolo.cluster(sides[:1], generator).isfinite().all()
+    torch.testing.assert_close(yolo.cluster_anchors(sides, generator), centres, rtol=0.02, atol=0)
+    assert yolo.cluster_anchors(sides[:1], generator).isfinite().all()
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -48,7 +48,7 @@ def test_boxes_follow_their_objects_through_augmentation(seed):
     )
     frames[..., 20:40, 50:66] = 255
     clip = video.Clip(box, torch.zeros(1).long(), none.view(0, 4), none, none, frames, None)
-    view = augmented(clip, (112, 64), Random(seed), "cpu")
+    view = augment(clip, (112, 64), Random(seed), "cpu")
     grey = view.frames[0].mean(0)
     rows, columns = (grey > 0.9 * grey.max()).nonzero().T
     seen = torch.tensor([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).float()

@@ -69,9 +69,9 @@ def main() -> None:
     try:
         app()
     except feint.FeintError as error:
-        from feint.report import plain
+        from feint.report import printable
 
-        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:
         if stop.code == 130:

@@ -17,9 +17,9 @@ def show(report: "Report", out: Path) -> None:
 
 
 def show_info(summary: Any, as_json: bool) -> None:
-    from feint.report import plain
+    from feint.report import printable
 
-    print(json.dumps(asdict(summary), allow_nan=False) if as_json else plain(str(summary)))
+    print(json.dumps(asdict(summary), allow_nan=False) if as_json else printable(str(summary)))
 
 
 def exit_by_gate(report: "Report") -> None:

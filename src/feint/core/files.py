@@ -17,7 +17,7 @@ from feint.core.errors import FeintError, require
 
 LOCK, TEMPORARY = ".feint-lock", ".feint-partial"
 PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".joblib", ".bin")
-"""Opening one can run any code, so feint never does."""
+"""Suffixes of pickles. Opening one can run any code, so feint never does."""
 
 _HELD: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
 

@@ -120,22 +120,22 @@ def _script_parts(module: Any) -> list[object]:
 def _function_parts(function: FunctionType) -> list[object]:
     if hasattr(function, "_torchdynamo_orig_callable"):
         return [uncompile(function)]
-    cells = [_contents(cell) for cell in function.__closure__ or ()]
-    if installed := _installed(function.__globals__.get("__name__", "")):
+    cells = [_cell_contents(cell) for cell in function.__closure__ or ()]
+    if installed := _installed_version(function.__globals__.get("__name__", "")):
         wrapped = [cell for cell in cells if isinstance(cell, FunctionType | MethodType | nn.Module)]
         return [function.__qualname__, installed, wrapped]
-    names = sorted(_names(function.__code__))
+    names = sorted(_global_names(function.__code__))
     named = [function.__globals__[name] for name in names if name in function.__globals__]
     modules = [value for value in (*named, *cells) if isinstance(value, ModuleType)]
     for module in modules:  # grows as it goes, to follow package.module.function
-        members = [] if _installed(module.__name__) else [vars(module)[n] for n in names if n in vars(module)]
+        members = [] if _installed_version(module.__name__) else [vars(module)[n] for n in names if n in vars(module)]
         modules += [member for member in members if isinstance(member, ModuleType) and member not in modules]
         named += members
     return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, named]
 
 
 def _class_parts(kind: type) -> list[object]:
-    if installed := _installed(kind.__module__):
+    if installed := _installed_version(kind.__module__):
         return [kind.__qualname__, installed]
     members = {
         name: member
@@ -156,7 +156,7 @@ def _object_parts(value: Any) -> list[object]:
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _installed(name: str) -> list[object] | None:
+def _installed_version(name: str) -> list[object] | None:
     """The version and source of a module of Python, feint or an installed package. None for the user's own."""
     package, file = name.partition(".")[0], Path(getattr(sys.modules.get(name), "__file__", None) or "")
     if package in sys.stdlib_module_names and (not file.name or file.is_relative_to(sys.base_prefix)):
@@ -167,11 +167,11 @@ def _installed(name: str) -> list[object] | None:
     return None
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def _global_names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_global_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
-def _contents(cell: Any) -> object:
+def _cell_contents(cell: Any) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # not assigned yet

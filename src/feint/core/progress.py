@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 LOG_EVERY = 60
-"""Seconds of silence after which a log hears how far the work is."""
+"""Seconds between lines of progress, where the output is a log and not a terminal."""
 
 
 @dataclass
 class _Clock:
-    """Times a task. Once it can, it leaves the first share out, which may be a warm-up or work that was resumed."""
+    """Times a task. Later estimates leave out the first share, which may be a warm-up or work that was resumed."""
 
     began: float
     done: float = 0.0

@@ -38,8 +38,8 @@ def pack_state(model: nn.Module) -> dict[str, Tensor]:
         tensors[EXTRA] = torch.frombuffer(bytearray(json.dumps(extra).encode()), dtype=torch.uint8)
         tensors |= {f"{EXTRA}.{number}": tensor for number, tensor in enumerate(nested)}
     for name, tensor in tensors.items():
-        plain = tensor.layout == torch.strided and not tensor.is_quantized
-        require(plain, f"The model's {name} is quantised or sparse, which a safetensors file can't hold.")
+        is_dense = tensor.layout == torch.strided and not tensor.is_quantized
+        require(is_dense, f"The model's {name} is quantised or sparse, which a safetensors file can't hold.")
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 

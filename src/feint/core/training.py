@@ -89,7 +89,7 @@ def fit(
     return Fitted(run.seconds, updates, run.scores, max(run.scores, key=lambda n: (run.scores[n], n), default=updates))
 
 
-def draws(weights: Tensor, count: int, generator: torch.Generator) -> Iterator[Tensor]:
+def sample_rows(weights: Tensor, count: int, generator: torch.Generator) -> Iterator[Tensor]:
     """Endless batches of `count` rows, each row as often as its weight says.
 
     Systematic sampling spreads a batch evenly over the rows, so where they are sorted by class every batch has the

@@ -1,7 +1,7 @@
 """A report as JSON, as one HTML page and as a terminal summary."""
 
 from feint.report.folder import check_folder
-from feint.report.parts import Command, Figure, Section, Table, plain
+from feint.report.parts import Command, Figure, Section, Table, printable
 from feint.report.report import Report
 
-__all__ = ["Command", "Figure", "Report", "Section", "Table", "check_folder", "plain"]
+__all__ = ["Command", "Figure", "Report", "Section", "Table", "check_folder", "printable"]

@@ -11,13 +11,13 @@ from typing import Any
 
 from feint.core.errors import require
 from feint.core.files import change_files, check_format, check_writable, is_plain_name, locked
-from feint.report.parts import plain
-from feint.report.replacing import SUFFIX, check_replaceable, describe, read_header
+from feint.report.parts import printable
+from feint.report.replacing import SUFFIX, check_replaceable, read_header, read_origin
 
 FORMAT = 1
 INDEX, PAGE, MODEL = "report.json", "report.html", f"model{SUFFIX}"
 PENDING = ".feint-pending"
-"""Lists the old and the new files while they are swapped, so that the run after a killed one knows them for feint's."""
+"""Lists the old and the new files while they are swapped, so the run after a killed one knows they are feint's."""
 
 
 def check_folder(
@@ -39,11 +39,11 @@ def write_folder(folder: Path, fields: Mapping[str, Any], files: Mapping[str, by
     """Replaces any earlier report and removes its other files. Models and monitors stay, and are listed as `kept`,
     unless this report brings a model of its own."""
     with locked(folder):
-        kept, stale, copies = _plan_changes(folder, files, describe(files.get(MODEL, b"")), force)
+        kept, stale, copies = _plan_changes(folder, files, read_origin(files.get(MODEL, b"")), force)
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        index = json.loads(json.dumps(_strict({"format": FORMAT, **fields, "files": hashes, "kept": kept})))
+        index = json.loads(json.dumps(_replace_non_finite({"format": FORMAT, **fields, "files": hashes, "kept": kept})))
         text = json.dumps(index | {"sha256": _checksum(index)}, indent=2)
-        pending = json.dumps([*_listed(folder, read_index(folder)), *hashes.items()]).encode()
+        pending = json.dumps([*_list_own_files(folder, read_index(folder)), *hashes.items()]).encode()
         # report.json goes first and comes back last, so it never stands beside another run's files.
         removed = dict.fromkeys([INDEX, *stale])
         changes = [*copies.items(), (PENDING, pending), *removed.items(), *files.items(), (INDEX, text.encode())]
@@ -68,7 +68,7 @@ def _plan_changes(
     """For a report with these files: the earlier files to keep, those to remove, and the copies to make."""
     index, names = read_index(folder), list(names)
     check_format(folder / INDEX, index.get("format", FORMAT), FORMAT)
-    listed = _listed(folder, index)
+    listed = _list_own_files(folder, index)
     intact = {name: sha for name, sha in listed if _has_hash(folder / name, sha)}
     # A monitor belongs to the model that it was fitted for, so the two are replaced together.
     models = [name for name in dict.fromkeys([*names, *intact]) if name.endswith(SUFFIX)]
@@ -87,7 +87,7 @@ def _plan_changes(
     return kept, [name for name in intact if name not in (*names, *kept, INDEX)], copies
 
 
-def _listed(folder: Path, index: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _list_own_files(folder: Path, index: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The names and hashes of the files that feint has written in the folder."""
     try:
         pending = [(str(name), str(sha)) for name, sha in json.loads((folder / PENDING).read_bytes())]
@@ -98,14 +98,14 @@ def _listed(folder: Path, index: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def _is_unedited(folder: Path, index: Mapping[str, Any], intact: Mapping[str, str]) -> bool:
-    """A report from before the checksum can only be held to the layout that feint wrote, and to its page's verdict."""
+    """A report from before the checksum can only be compared with feint's layout, and with its page's verdict."""
     if "sha256" in index:
         return bool(index["sha256"] == _checksum(index))
     page = html.unescape((folder / PAGE).read_text("utf-8", "replace")) if PAGE in intact else None
     return (
         (folder / INDEX).read_bytes() == json.dumps(index, indent=2).encode()
         and list(index)[-2:] == ["files", "kept"]
-        and (page is None or f">{plain(str(index['verdict']))}<" in page)
+        and (page is None or f">{printable(str(index['verdict']))}<" in page)
     )
 
 
@@ -124,9 +124,9 @@ def _has_hash(path: Path, digest: str) -> bool:
         return hashlib.file_digest(file, "sha256").hexdigest() == digest
 
 
-def _strict(value: Any) -> Any:
+def _replace_non_finite(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: _replace_non_finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [_replace_non_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,7 +9,7 @@ from feint.core.errors import FeintError, require
 from feint.core.files import PICKLES, NewerFormatError, check_writable, locked, write_files
 from feint.core.store import Origin, read_weights, serialise
 from feint.report.folder import read_index
-from feint.report.replacing import check_replaceable, describe
+from feint.report.replacing import check_replaceable, read_origin
 
 
 def save(model: nn.Module, path: str | Path, *, force: bool = False) -> None:
@@ -51,7 +51,7 @@ def check_model_file(path: Path, origin: Origin, force: bool) -> dict[str, bytes
 def write_model(model: nn.Module, path: Path, origin: Origin, force: bool) -> None:
     content = serialise(model, origin)
     with locked(path.parent):
-        kept = check_model_file(path, describe(content) or origin, force)
+        kept = check_model_file(path, read_origin(content) or origin, force)
         write_files(path.parent, kept | {path.name: content})
 
 

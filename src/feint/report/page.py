@@ -12,7 +12,7 @@ import matplotlib as mpl
 import matplotlib.figure
 from rich.cells import cell_len
 
-from feint.report.parts import Command, Figure, Section, Table, plain
+from feint.report.parts import Command, Figure, Section, Table, printable
 
 COLOURS = ["#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#4b5563"]
 PHOTO_WIDTH = 1400  # pixels
@@ -21,7 +21,7 @@ PHONE_WIDTH = 4.4  # inches
 
 def render(title: str, verdict: str, details: Sequence[str], sections: Sequence[Section]) -> str:
     loader = jinja2.PackageLoader("feint.report", ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, finalize=lambda v: plain(str(v)))
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, finalize=lambda v: printable(str(v)))
     pages.filters |= {"picture": _picture, "narrow": _narrow, "least_width": _least_width}
     pages.globals |= {"isinstance": isinstance, "Table": Table, "Figure": Figure, "Command": Command}
     widths = sorted({_least_width(part) for section in sections for part in section.parts if isinstance(part, Table)})
@@ -33,7 +33,7 @@ def _least_width(table: Table) -> int:
     """How many characters a table needs: words and short cells stay whole, and prose gets some room."""
 
     def needed(column: Sequence[str]) -> int:
-        words = (cell_len(word) for cell in column for word in plain(cell).split())
+        words = (cell_len(word) for cell in column for word in printable(cell).split())
         return max([*words, *(min(cell_len(cell), 20) for cell in column[1:])], default=0)
 
     return sum(needed(column) + 2 for column in zip_longest(table.columns, *table.rows, fillvalue=""))

@@ -50,6 +50,6 @@ class Section:
     brief: bool = False
 
 
-def plain(text: str) -> str:
+def printable(text: str) -> str:
     """`text` with control characters (but newline) and surrogates spelled out, so it is safe to print or to draw."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: repr(match[0])[1:-1], text)

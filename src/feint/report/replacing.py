@@ -26,7 +26,7 @@ def read_header(content: bytes) -> dict[str, Any]:
         return {}
 
 
-def describe(content: bytes) -> dict[str, Any] | None:
+def read_origin(content: bytes) -> dict[str, Any] | None:
     """The origin of the model in a file, with its checksum and its tensors' shapes. None for any other file."""
     header = read_header(content)
     return header["origin"] | {name: header.get(name) for name in ("sha256", "tensors")} if header else None
@@ -43,7 +43,7 @@ def check_replaceable(path: Path, origin: Mapping[str, Any], report: Mapping[str
     old = read_header(content)
     if not old or any(origin.get(name, "") == old["origin"].get(name, old.get(name)) for name in ("key", "sha256")):
         return {}
-    facts = {"kind": None, **old["recipe"]} | (old["origin"] or _reported(path, report))
+    facts = {"kind": None, **old["recipe"]} | (old["origin"] or _origin_from_report(path, report))
     if origin.get("command") == "save":
         facts["tensors"] = old["tensors"]
     alike = all(facts.get(name, value) == value for name, value in origin.items())
@@ -56,7 +56,7 @@ def check_replaceable(path: Path, origin: Mapping[str, Any], report: Mapping[str
     return {f"{path.stem}.replaced-{hashlib.sha256(content).hexdigest()[:8]}{path.suffix}": content}
 
 
-def _reported(path: Path, report: Mapping[str, Any]) -> dict[str, Any]:
+def _origin_from_report(path: Path, report: Mapping[str, Any]) -> dict[str, Any]:
     """What a report tells of the origin of a file that it lists. One that is only kept came from some other run."""
     if path.name in report.get("files", ()):
         told = {name: report[name] for name in ("method", "seed") if name in report}

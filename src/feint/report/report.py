@@ -8,7 +8,7 @@ from typing import Any
 
 from feint.report.folder import PAGE, write_folder
 from feint.report.parts import Section
-from feint.report.terminal import summary
+from feint.report.terminal import summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,7 @@ class Report:
         raise AttributeError(name)
 
     def __repr__(self) -> str:
-        return summary(self.title, [self.verdict, *self.details], self.sections)
+        return summarise(self.title, [self.verdict, *self.details], self.sections)
 
     def _repr_html_(self) -> str:
         return f'<iframe srcdoc="{escape(self.html())}" style="width: 100%; height: 48rem; border: 0"></iframe>'

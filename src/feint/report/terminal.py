@@ -7,16 +7,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from feint.report.parts import Command, Section, Table, plain
+from feint.report.parts import Command, Section, Table, printable
 
 MOST_ROWS = 20
 
 
-def summary(title: str, sentences: Sequence[str], sections: Sequence[Section]) -> str:
+def summarise(title: str, sentences: Sequence[str], sections: Sequence[Section]) -> str:
     text = io.StringIO()
     console = Console(file=text, width=100, markup=False, emoji=False, color_system=None, force_jupyter=False)
     for paragraph in (title, *sentences):
-        console.print(plain(paragraph), end="\n\n")
+        console.print(printable(paragraph), end="\n\n")
     for section in sections:
         if section.brief:
             _print(section, console)
@@ -24,22 +24,22 @@ def summary(title: str, sentences: Sequence[str], sections: Sequence[Section]) -
 
 
 def _print(section: Section, console: Console) -> None:
-    advises = any(isinstance(part, Command) for part in section.parts)
+    has_command = any(isinstance(part, Command) for part in section.parts)
     for part in section.parts:
         if isinstance(part, Table):
-            console.print(_grid(part), "")
+            console.print(_make_grid(part), "")
         elif isinstance(part, Command):  # on one line however long, so that it can be pasted
-            console.print(f"    {plain(part.text)}", end="\n\n", soft_wrap=True)
-        elif isinstance(part, str) and advises:
-            console.print(plain(part), end="\n\n")
+            console.print(f"    {printable(part.text)}", end="\n\n", soft_wrap=True)
+        elif isinstance(part, str) and has_command:
+            console.print(printable(part), end="\n\n")
 
 
-def _grid(table: Table) -> Grid:
+def _make_grid(table: Table) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in table.columns:
-        grid.add_column(plain(column), overflow="fold")
+        grid.add_column(printable(column), overflow="fold")
     for row in table.rows[:MOST_ROWS]:
-        grid.add_row(*map(plain, row))
+        grid.add_row(*map(printable, row))
     if len(table.rows) > MOST_ROWS:
         grid.caption = f"The page has {len(table.rows) - MOST_ROWS} more rows."
     return grid

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from feint.report import plain
+from feint.report import printable
 from feint.report.words import abridge
 from feint.series.formats.records import in_order
 
@@ -75,7 +75,7 @@ class Check:
         }
 
     def __str__(self) -> str:
-        return plain("\n\n".join(filter(None, ["\n".join(_summary(self)), _listing(self.series)])))
+        return printable("\n\n".join(filter(None, ["\n".join(_summarise(self)), _format_table(self.series)])))
 
 
 def _accuracy(series: Sequence[Checked]) -> float | None:
@@ -91,7 +91,7 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _summary(result: Check) -> list[str]:
+def _summarise(result: Check) -> list[str]:
     lines = [
         f"{result.source}: the alarm went off for {result.alarms:,} of {result.count:,} series "
         f"({result.alarms / result.count:.1%}), at scores above {result.threshold:.4g}."
@@ -100,7 +100,7 @@ def _summary(result: Check) -> list[str]:
         if count:
             lines.append(f"{flaw}: {count:,} series. That alone can set off a monitor fitted on whole series.")
     if said := Counter(name for one in result.series for name in _members(one.predicted or ())):
-        lines.append(f"Predicted: {abridge([f'{_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
+        lines.append(f"Predicted: {abridge([f'{_format_cell(name)} ({said[name]:,})' for name in in_order(said)])}.")
     if result.accuracy is not None:
         passed = result.accuracy_without_alarm
         rest = "" if passed is None else f", and {passed:.1%} on those without an alarm"
@@ -108,7 +108,7 @@ def _summary(result: Check) -> list[str]:
     return lines
 
 
-def _listing(series: Sequence[Checked]) -> str:
+def _format_table(series: Sequence[Checked]) -> str:
     """A table of every series if they are few, and otherwise of the alarms with the highest scores."""
     shown, note = series, []
     if len(series) > MOST_ROWS:
@@ -117,12 +117,12 @@ def _listing(series: Sequence[Checked]) -> str:
         which = f"the {MOST_ROWS} alarms with the highest scores" if len(alarms) > MOST_ROWS else "the alarms"
         note = ["", f"These are {which}. --json lists every series."]
     names = [name for name in Checked.__annotations__ if any(getattr(one, name) is not None for one in shown)]
-    rows = [names, *([_cell(getattr(one, name)) for name in names] for one in shown)]
+    rows = [names, *([_format_cell(getattr(one, name)) for name in names] for one in shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *note]) if shown else ""
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
     match value:
         case bool():
             return "yes" if value else "no"
@@ -130,5 +130,5 @@ def _cell(value: object) -> str:
             return f"{value:.4g}"
         case tuple():
             value = ", ".join(value) or "(none)"
-    text = "" if value is None else plain(str(value)).replace("\n", "\\n")
+    text = "" if value is None else printable(str(value)).replace("\n", "\\n")
     return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 3] + "..."

@@ -59,22 +59,22 @@ def check(
         >>> [checked.alarm for checked in series.check([[0.0, 1], [0, 9]], monitor, quiet=True).series]
         [False, True]
     """
-    rule, reading = pick(ModelOptions, with_defaults(CheckOptions, options)), pick(TableOptions, options)
-    for name in rule if classes is None else ["classes"]:
+    model_options = pick(ModelOptions, with_defaults(CheckOptions, options))
+    for name in model_options if classes is None else ["classes"]:
         require(model is not None, f"--{name} describes a model. Pass one with --model, or leave the option out.")
     with seeded(0), showing(quiet), task("Checking"):
         monitor = _open_monitor(monitor)
-        classifier = None if model is None else Classifier.of(_open_classifier(model), **rule)
+        classifier = None if model is None else Classifier.of(_open_classifier(model), **model_options)
         if classifier is not None and not force:
             _check_pair(monitor, classifier.model)
-        records = load_new(source, y, _shape(monitor, classifier), reading)
-        x, labels = torch.from_numpy(records.x), _labels(records)
+        records = load_new(source, y, _expected_shape(monitor, classifier), pick(TableOptions, options))
+        x, labels = torch.from_numpy(records.x), _read_labels(records)
         scores = on_best(device, monitor, lambda place: to_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)
         if classifier is not None:
-            decisions, width = _decide(classifier, x, records.y.ndim == 2, device)
-            names = _class_names(classifier, classes, records, width, several=decisions.ndim == 2)
-            predicted, labels = _answers(decisions.tolist(), names), _renamed(records, labels, names)
+            decisions, width = _decide(classifier, x, records.y.ndim, device)
+            names = _class_names(classifier, classes, records, width, multilabel=decisions.ndim == 2)
+            predicted, labels = _name_decisions(decisions.tolist(), names), _match_labels(records, labels, names)
     ids = [None] * len(x) if records.ids is None else records.ids.tolist()
     threshold = float(monitor.threshold)
     rows = zip(ids, scores.tolist(), (scores > threshold).tolist(), predicted, labels, strict=True)
@@ -118,8 +118,8 @@ def _check_pair(monitor: Monitor, model: Any) -> None:
         )
 
 
-def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
-    """That of the monitor's members, or where the user's own monitor has none, of a built-in model."""
+def _expected_shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
+    """The shape that the monitor was fitted on. For the user's own monitor, that of a built-in model, if any."""
     recipes = [part.recipe for part in monitor.modules() if isinstance(part, Monitor) and "channels" in part.recipe]
     if classifier is not None and isinstance(classifier.model, Network):
         recipes.append(classifier.model.recipe)
@@ -132,22 +132,21 @@ def _shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
     return shapes[0]
 
 
-def _decide(classifier: Classifier, x: Tensor, several: bool, device: str | torch.device | None) -> tuple[Tensor, int]:
-    """The model's decisions, (N,) or (N, K), and its number of classes, which no labels are there to tell."""
-    several = several or classifier.multilabel or getattr(classifier.model, "recipe", {}).get("multilabel", False)
-    with prepare_classifier(
-        replace(classifier, multilabel=several, differentiable=False), x, None, None, device
-    ) as model:
+def _decide(classifier: Classifier, x: Tensor, y_ndim: int, device: str | torch.device | None) -> tuple[Tensor, int]:
+    """The model's decisions, (N,) or (N, K), and its number of classes."""
+    multilabel = y_ndim == 2 or classifier.multilabel or getattr(classifier.model, "recipe", {}).get("multilabel")
+    classifier = replace(classifier, multilabel=bool(multilabel), differentiable=False)
+    with prepare_classifier(classifier, x, None, None, device) as model:
         logits = score_clean(model, x)
     return model.adapter.predict(logits), logits.shape[1]
 
 
 def _class_names(
-    classifier: Classifier, given: str | Sequence[object] | None, records: Records, width: int, *, several: bool
+    classifier: Classifier, given: str | Sequence[object] | None, records: Records, width: int, *, multilabel: bool
 ) -> list[str]:
     """The name of each output: as the model knows it, else as given, else as the labels show if all of them occur."""
     model, numbers = classifier.model, [str(number) for number in range(width)]
-    own = getattr(model, "classes_", None) if not several else None
+    own = getattr(model, "classes_", None) if not multilabel else None
     known = [name_of(name) for name in (getattr(model, "recipe", {}).get("classes", ()) if own is None else own)]
     if known and classifier.columns is not None:
         known = [known[column] for column in classifier.columns if column is not None]
@@ -167,30 +166,30 @@ def _class_names(
     return names
 
 
-def _answers(decisions: list[Any], names: Sequence[str]) -> list[Answer]:
+def _name_decisions(decisions: list[Any], names: Sequence[str]) -> list[Answer]:
     return [
         names[row] if isinstance(row, int) else tuple(name for name, on in zip(names, row, strict=True) if on)
         for row in decisions
     ]
 
 
-def _labels(records: Records) -> Sequence[Answer | None]:
+def _read_labels(records: Records) -> Sequence[Answer | None]:
     if records.classes:
-        return _answers(records.y.tolist(), records.classes)
+        return _name_decisions(records.y.tolist(), records.classes)
     return [label or None for label in records.y]
 
 
-def _renamed(records: Records, labels: Sequence[Answer | None], names: list[str]) -> Sequence[Answer | None]:
-    """The labels in the model's words. As in training, those that count from 0 may stand for its classes."""
+def _match_labels(records: Records, labels: Sequence[Answer | None], names: list[str]) -> Sequence[Answer | None]:
+    """The labels as the model's class names. As in training, those that count from 0 may stand for its classes."""
     found = set(records.classes or records.y) - {""}
     keys = names if found <= set(names) else [str(number) for number in range(len(names))]
     if keys != names and all(name.lstrip("-").isdecimal() for name in names):
-        keys = names  # a 0 among the classes 1 and 2 is a stranger, not the first of them
+        keys = names  # with the classes 1 and 2, a label 0 is unknown and doesn't mean the first
     require(
         found <= set(keys) and len(records.classes) in (0, len(names)),
         f"{records.source}: the labels are {abridge(in_order(found))}, but the model's classes are {abridge(names)}. "
         "Correct them, name their column with --label or --id, or pass --label none.",
     )
     if records.classes:
-        return _answers(records.y[:, [records.classes.index(key) for key in keys]].tolist(), names)
+        return _name_decisions(records.y[:, [records.classes.index(key) for key in keys]].tolist(), names)
     return [None if label is None else names[keys.index(str(label))] for label in labels]

@@ -16,7 +16,7 @@ from feint.core.progress import showing
 from feint.core.provenance import make_origin
 from feint.core.step import State
 from feint.core.store import Origin
-from feint.core.training import draws, fit
+from feint.core.training import fit, sample_rows
 from feint.report.model_file import check_model_file, write_model
 from feint.series.models import Network, build_model
 from feint.series.split import Split
@@ -58,16 +58,16 @@ def train(
         >>> series.train("rescnn", data.train, updates=2, width=4, quiet=True)(data.test.x).shape
         torch.Size([150, 2])
     """
-    planned = planned_updates(data, effort)
+    planned = count_updates(data, effort)
     origin = training_origin("train", model, data, updates or effort, seed, **sizes)
     if out is not None:
         check_model_file(Path(out), origin, force)
     with seeded(seed), showing(quiet):
-        network = untrained(model, data, **sizes).to(pick_device(device))
+        network = init_network(model, data, **sizes).to(pick_device(device))
         fit(
             network,
             lambda batch: cross_entropy(network(batch["x"]), batch["y"]),
-            partial(balanced, data, seed),
+            partial(sample_batches, data, seed),
             updates=updates or planned,
             rate=network.rate,
             description=f"Training {model}",
@@ -80,17 +80,17 @@ def train(
 def training_origin(command: str, model: str, data: Split, effort: str | int, seed: int, /, **sizes: int) -> Origin:
     """`effort` is its name, or the number of updates that replaces it."""
     with seeded(seed):
-        return make_origin(command, data.x, data.y, effort, seed=seed, **untrained(model, data, **sizes).recipe)
+        return make_origin(command, data.x, data.y, effort, seed=seed, **init_network(model, data, **sizes).recipe)
 
 
-def untrained(model: str, data: Split, **sizes: int) -> Network:
+def init_network(model: str, data: Split, **sizes: int) -> Network:
     shape = {"channels": data.x.shape[1], "length": data.x.shape[2]}
     network = build_model(model, classes=data.classes, multilabel=data.multilabel, **shape, **sizes)
     network.standardise.fit(data.x)
     return network
 
 
-def planned_updates(data: Split, effort: str) -> int:
+def count_updates(data: Split, effort: str) -> int:
     return round(choose("effort", effort, UPDATES) * min(math.sqrt(max(len(data) / 150, 1)), 4))
 
 
@@ -103,11 +103,12 @@ def batch_size(x: Tensor) -> int:
     return max(4, min(16, (1 << 15) // x.shape[2]))
 
 
-def balanced(data: Split, seed: int, start: int) -> Iterator[State]:
+def sample_batches(data: Split, seed: int, start: int) -> Iterator[State]:
     """Batches, from the `start`th on, in which a rare class comes up about as often as a common one."""
     _, kinds, counts = data.members.unique(dim=0, return_inverse=True, return_counts=True)
     order = kinds.argsort(stable=True)
     weights = (data.members / data.members.sum(0).clamp_min(1)).amax(1)
     weights = torch.where(weights > 0, weights, 1 / counts[kinds])
-    for rows in islice(draws(weights[order], batch_size(data.x), torch.Generator().manual_seed(seed)), start, None):
+    batches = sample_rows(weights[order], batch_size(data.x), torch.Generator().manual_seed(seed))
+    for rows in islice(batches, start, None):
         yield {"x": data.x[order[rows]], "y": data.y[order[rows]]}

@@ -48,7 +48,7 @@ class _Model:
 
 
 def plan_cells(experiment: Experiment[Any]) -> Iterator[Cell]:
-    def each(key: str, head: str, plan: Callable[[Entry], T], kind: Any = str) -> list[tuple[str, T]]:
+    def plan_each(key: str, head: str, plan: Callable[[Entry], T], kind: Any = str) -> list[tuple[str, T]]:
         planned = []
         with within(key):
             for entry in parse_entries(getattr(experiment, key), head, kind):
@@ -57,10 +57,12 @@ def plan_cells(experiment: Experiment[Any]) -> Iterator[Cell]:
         return planned
 
     for seed in experiment.seeds:
-        for data_name, data in each("data", "path", partial(experiment.load_data, seed=seed), experiment.PATH_TYPE):
-            for model_name, model in each("models", "model", partial(_plan_model, experiment, data_name, data, seed)):
-                attacks = each("attacks", "attack", partial(experiment.plan_attack, data=model.data, seed=seed))
-                methods = each("hardening", "method", partial(_plan_hardening, experiment, model, seed))
+        load_data = partial(experiment.load_data, seed=seed)
+        for data_name, data in plan_each("data", "path", load_data, experiment.PATH_TYPE):
+            plan_model = partial(_plan_model, experiment, data_name, data, seed)
+            for model_name, model in plan_each("models", "model", plan_model):
+                attacks = plan_each("attacks", "attack", partial(experiment.plan_attack, data=model.data, seed=seed))
+                methods = plan_each("hardening", "method", partial(_plan_hardening, experiment, model, seed))
                 for (method, hardened), (attack, jobs) in product(methods, attacks):
                     labels = dict(zip((*AXES, "seed"), (data_name, model_name, method, attack, seed), strict=True))
                     yield Cell(labels, *map(hardened.bind, jobs))

@@ -55,12 +55,12 @@ class Source:
         return replace(source, code=hash_files(find_code(file)[0]), files=files, state=state), made
 
     def digest(self, outputs: object, model: Any = None) -> dict[str, Any]:
-        """What keys hold. `outputs` is a model's on fixed inputs, or the attack built, and shows what else changed."""
+        """The source's part of a job's key. `outputs` are a model's on fixed inputs, or the attack that was built."""
         if not names_function(self.text):
             return {"sha256": self.code[self.file], "function": None, "weights": digest(model.state_dict())}
         function, contents = self.text.rpartition(":")[2], sorted((self.code | self.files).values())
-        shown = _hash_state(outputs, self.file.parent)
-        return {"function": function, "files": contents, "state": self.state, "outputs": shown}
+        outputs = _hash_state(outputs, self.file.parent)
+        return {"function": function, "files": contents, "state": self.state, "outputs": outputs}
 
     def open(self) -> Any:
         changed = f"{self.text} has changed since the study began. Run it again."
@@ -72,7 +72,7 @@ class Source:
         _IMPORTED.update(self.code)
         with seeded(0):
             made = self.opener(self.text)
-        # Both must differ to show a change: a log file grows, and a model fitted on the spot varies in its rounding.
+        # Either may differ harmlessly: a log file grows, and a model that is fitted on loading varies in its rounding.
         require(hash_files(self.files) == self.files or _hash_state(made, self.file.parent) == self.state, changed)
         return made
 

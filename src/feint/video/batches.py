@@ -12,12 +12,12 @@ from torch.nn.utils.rnn import pad_sequence
 from feint.core.step import State
 from feint.video.clips import Clip, Clips
 
-GRAIN = 16
-"""Boxes are padded to a multiple of this, because each new shape costs a GPU a graph."""
+PAD_MULTIPLE = 16
+"""Boxes are padded to a multiple of this, because each new shape needs a CUDA graph of its own."""
 
 
-def read(clips: Clips, rows: Sequence[int]) -> list[Clip]:
-    return list(_decoders(os.getpid()).map(clips.__getitem__, rows))
+def read_clips(clips: Clips, rows: Sequence[int]) -> list[Clip]:
+    return list(_decoder_pool(os.getpid()).map(clips.__getitem__, rows))
 
 
 def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
@@ -35,9 +35,9 @@ def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
     """
     batch = {
         "x": torch.stack([clip.frames for clip in clips]),
-        "boxes": _padded([clip.boxes for clip in clips], 0),
-        "labels": _padded([clip.labels for clip in clips], -1),
-        "ignore": _padded([clip.ignore for clip in clips], 0),
+        "boxes": _pad([clip.boxes for clip in clips], 0),
+        "labels": _pad([clip.labels for clip in clips], -1),
+        "ignore": _pad([clip.ignore for clip in clips], 0),
     }
     batch = {name: part.to(device) for name, part in batch.items()}
     return batch | {"x": x if (x := batch["x"]).is_floating_point() else x.float().div_(255)}
@@ -49,11 +49,11 @@ def to_levels(x: Tensor) -> Tensor:
 
 
 @cache
-def _decoders(process: int) -> ThreadPoolExecutor:
+def _decoder_pool(process: int) -> ThreadPoolExecutor:
     """One pool a process, since threads don't survive a fork."""
     return ThreadPoolExecutor(torch.get_num_threads())
 
 
-def _padded(rows: list[Tensor], value: int) -> Tensor:
-    count = -(-max(1, *map(len, rows)) // GRAIN) * GRAIN
+def _pad(rows: list[Tensor], value: int) -> Tensor:
+    count = -(-max(1, *map(len, rows)) // PAD_MULTIPLE) * PAD_MULTIPLE
     return pad_sequence([rows[0].new_empty(count, *rows[0].shape[1:]), *rows], True, value)[1:]

@@ -27,7 +27,7 @@ def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
     return iou(a, b) - 1 + (area(a) + area(b) - intersection(a, b)) / hull.clamp_min(1e-9)
 
 
-def covered(a: Tensor, b: Tensor) -> Tensor:
+def coverage(a: Tensor, b: Tensor) -> Tensor:
     """The share of `a` that lies in `b`."""
     return intersection(a, b) / area(a).clamp_min(TINY)
 
@@ -36,7 +36,7 @@ def corners(centres: Tensor, sides: Tensor) -> Tensor:
     return torch.cat([centres - sides / 2, centres + sides / 2], -1)
 
 
-def scaled(boxes: Tensor, across: float, down: float) -> Tensor:
+def scale_boxes(boxes: Tensor, across: float, down: float) -> Tensor:
     return torch.stack([side * factor for side, factor in zip(boxes.unbind(-1), (across, down) * 2, strict=True)], -1)
 
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from feint.core.engine import Kernels, Untouched, freezing_callees
 from feint.core.errors import FeintError, describe, require
 from feint.core.step import State
-from feint.video.boxes import nms, scaled
+from feint.video.boxes import nms, scale_boxes
 
 CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
 """The lowest score that is detected, the IoU above which a box suppresses another, and how many boxes compete."""
@@ -152,7 +152,8 @@ class Detector:
         boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
         rivals = rivals.clamp_min(FLOOR)
         ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
-        return Outputs(boxes if zoom == (1, 1) else scaled(boxes, 1 / zoom[0], 1 / zoom[1]), ours, rivals, raw, zoom)
+        boxes = boxes if zoom == (1, 1) else scale_boxes(boxes, 1 / zoom[0], 1 / zoom[1])
+        return Outputs(boxes, ours, rivals, raw, zoom)
 
     def summary(self, x: Tensor, *, resize: bool = True) -> Tensor:
         """(N, K): the log of each class's total score, shifted away from zero. For the engine's checks."""
@@ -163,7 +164,7 @@ class Detector:
         labels = targets["labels"]
         for ours, theirs in enumerate(self.columns or ()):
             labels = labels.masked_fill(targets["labels"] == ours, theirs)
-        boxes = {name: scaled(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
+        boxes = {name: scale_boxes(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
         with _explaining_errors(
             "loss(outputs, targets) should return one tensor, with a loss for each clip or for all"
         ):
@@ -182,7 +183,7 @@ class Detector:
         boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
         columns = torch.tensor(self.columns or range(outputs.rivals.shape[2]))
         rows, ours = ((labels[:, None] == columns) & (scores[:, None] > CONFIDENCE)).nonzero().T
-        found = Detections(scaled(boxes[rows].float(), *(1 / z for z in outputs.zoom)), scores[rows].float(), ours)
+        found = Detections(scale_boxes(boxes[rows].float(), *(1 / z for z in outputs.zoom)), scores[rows].float(), ours)
         return found.where(found.scores.argsort(descending=True, stable=True))
 
 

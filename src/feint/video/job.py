@@ -13,7 +13,7 @@ from feint.core.engine import PreparedModel, batched, device_of, prepare, seeded
 from feint.core.errors import require
 from feint.core.step import State, gradient
 from feint.options.video import WORKING
-from feint.video.batches import read, stacked
+from feint.video.batches import read_clips, stacked
 from feint.video.clips import Clip, Clips
 from feint.video.detector import Detections, Detector
 from feint.video.probing import probe
@@ -48,7 +48,7 @@ class Job:
         return replace(self, clips=clips.at(size=self.clips.shape, frames=self.clips.frames), guesses={})
 
     def read(self, rows: Sequence[int]) -> list[Clip]:
-        clips = read(self.clips, rows)
+        clips = read_clips(self.clips, rows)
         return clips if self.clips.labelled else [self._guess(*pair) for pair in zip(rows, clips, strict=True)]
 
     def batch(self, rows: Sequence[int]) -> State:
@@ -114,7 +114,7 @@ def open_job(
     with seeded(seed):
         detector = Detector.of(model)
         clips = adapt_clips(clips, detector)
-        x = stacked(read(clips, sorted({0, len(clips) - 1})))["x"]
+        x = stacked(read_clips(clips, sorted({0, len(clips) - 1})))["x"]
         device = device or (None if best else device_of(detector.model, x.device))
         with prepare(detector, x[:1], lambda d, place: probe(d, x.to(place), clips.classes), device) as prepared:
             yield Job(prepared, clips)

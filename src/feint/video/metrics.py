@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feint.options.video import WORKING
-from feint.video.boxes import covered, iou
+from feint.video.boxes import coverage, iou
 from feint.video.clips import Truth
 from feint.video.detector import Detections
 
@@ -28,7 +28,7 @@ def judge(found: Detections, truth: Truth) -> tuple[Tensor, Tensor]:
     best, owner = F.pad(objects, (0, 1)).max(1)
     ignore, applies = _in_pixels(truth.ignore), (labels == truth.ignore_labels) | (truth.ignore_labels < 0)
     neighbour = F.pad(iou(boxes, ignore) * (applies & ~truth.regions), (0, 1)).amax(1)
-    sheltered = ((covered(boxes, ignore) > OVERLAP) & applies & truth.regions).any(1)
+    sheltered = ((coverage(boxes, ignore) > OVERLAP) & applies & truth.regions).any(1)
     matched = (best > OVERLAP) & (best >= neighbour)
     claims = matched[:, None] & (owner[:, None] == torch.arange(len(truth.boxes)))
     first = (claims & (claims.cumsum(0) == 1)).any(1)

@@ -27,7 +27,7 @@ from feint.video.auditing.probes import probe
 from feint.video.auditing.sections import write_sections
 from feint.video.clips import Clips
 from feint.video.detector import Detector
-from feint.video.hardening.training import adversarial_training, threats_for
+from feint.video.hardening.training import adversarial_training, choose_threats
 from feint.video.hardening.wording import compare
 from feint.video.job import open_job
 from feint.video.loading import divide
@@ -49,7 +49,7 @@ class VideoTask:
         self.source, self.data, self.test, self.options = source, data, test, with_defaults(AllOptions, given)
         self.effort = choose("effort", self.options["effort"], EFFORTS)
         self.count, self.gated = count_tested(self.options, self.effort.tested), self.options["fail_under"] is not None
-        self.threats = threats_for(given["method"], given["threats"]) if "method" in given else []
+        self.threats = choose_threats(given["method"], given["threats"]) if "method" in given else []
         request.check_options(self.options)
         self._reviews: dict[Case, tuple[Measures, bool]] = {}
 

@@ -19,13 +19,13 @@ from feint.core.step import State
 from feint.core.store import Origin
 from feint.core.training import fit
 from feint.report.model_file import check_model_file, write_model
-from feint.video.augment import augmented
-from feint.video.batches import read, stacked
+from feint.video.augment import augment
+from feint.video.batches import read_clips, stacked
 from feint.video.clips import Clips
 from feint.video.detector import Detector
 from feint.video.models.stems import ResidualStem
 from feint.video.models.temporal import PRESETS, STRIDE, TemporalDetector
-from feint.video.models.yolo import cluster
+from feint.video.models.yolo import cluster_anchors
 
 BATCH, RATE, DECAY = 8, 4e-3, 0.05
 UPDATES = {"quick": 300, "standard": 3000, "thorough": 8000}
@@ -67,9 +67,9 @@ def train(
         >>> video.train(clips, size=(96, 32), updates=1, quiet=True).classes
         ['car']
     """
-    planned, checkpoint = planned_updates(clips, effort) if updates is None else updates, None
+    planned, checkpoint = count_updates(clips, effort) if updates is None else updates, None
     with seeded(seed), showing(quiet):
-        place, network = pick_device(device), untrained(clips, preset, stem, size, seed)
+        place, network = pick_device(device), init_detector(clips, preset, stem, size, seed)
         if out is not None:
             origin = training_origin("train", clips, seed, updates or effort, stem, **network.recipe)
             check_model_file(Path(out), origin, force)
@@ -96,11 +96,11 @@ def training_origin(command: str, clips: Clips, seed: int, *settings: object, **
     return make_origin(command, clips.digest(), settings, seed=seed, **recipe)
 
 
-def planned_updates(clips: Clips, effort: str) -> int:
+def count_updates(clips: Clips, effort: str) -> int:
     return round(choose("effort", effort, UPDATES) * math.sqrt(max(len(clips) / 400, 1)))
 
 
-def untrained(
+def init_detector(
     clips: Clips, preset: str, stem: str | None = None, size: tuple[int, int] | None = None, seed: int = 0
 ) -> TemporalDetector:
     """A detector with anchors for these clips. Unless `size` is given, it reads them as large as its preset allows."""
@@ -112,7 +112,7 @@ def untrained(
     size = size or clips.size or (round(clips.shape[0] * shrink), round(clips.shape[1] * shrink))
     network = TemporalDetector(preset, clips.frames, clips.classes, size, stem is not None, clips.stride)
     generator = torch.Generator().manual_seed(seed)
-    network.anchors.copy_(cluster(_sides(clips.at(size=size).sample(2000, generator)), generator))
+    network.anchors.copy_(cluster_anchors(_box_sides(clips.at(size=size).sample(2000, generator)), generator))
     if isinstance(network.stem, ResidualStem):
         network.stem.load_pretrained(stem or "")
     return network
@@ -156,11 +156,11 @@ class TrainLoader:
 
     def _batch(self, number: int, size: int) -> State:
         random = Random(f"{self.seed} {number}")
-        clips = read(self.clips, random.choices(range(len(self.clips)), k=size))
-        return stacked([augmented(clip, self.window, random, self.device) for clip in clips], self.device)
+        clips = read_clips(self.clips, random.choices(range(len(self.clips)), k=size))
+        return stacked([augment(clip, self.window, random, self.device) for clip in clips], self.device)
 
 
-def _sides(clips: Clips) -> Tensor:
+def _box_sides(clips: Clips) -> Tensor:
     """(K, 2): the widths and heights of the clips' boxes."""
     boxes = torch.cat([clips.truth(row).boxes for row in range(len(clips))])
     return (boxes[:, 2:] - boxes[:, :2]).clamp_min(1)

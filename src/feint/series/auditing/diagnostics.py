@@ -160,7 +160,7 @@ def measure_judges(case: Case) -> dict[str, float | None]:
             examples = case.attack("judges", attack, rows).result.adversarial
         else:
             examples = attack(source, case.test.x[rows], case.test.y[rows]).adversarial
-        return {name: share(judge.alarm(examples)) for name, judge in {**panel.named(), "together": panel}.items()}
+        return {name: share(judge.alarm(examples)) for name, judge in {**panel.by_name(), "together": panel}.items()}
 
 
 def judges(together: float) -> Diagnostic:

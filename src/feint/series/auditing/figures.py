@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from feint.report import plain
+from feint.report import printable
 from feint.series.attacks.noise import CONTROL
 from feint.series.auditing.case import AttackResult
 from feint.series.auditing.measures import UNLABELLED, Measures
@@ -55,7 +55,7 @@ def examples(measures: Measures, figure: "Figure") -> None:
         axes.plot(clean[channel].numpy(), linewidth=1.6, label=f"clean: {before}")
         axes.plot(attacked[channel].numpy(), linewidth=1, label=f"attacked: {after}")
         where = f", channel {channel}" if len(clean) > 1 else ""
-        axes.set_title(f"{plain(name)}: series {row}{where}, relative size {found.relative[row]:.2f}")
+        axes.set_title(f"{printable(name)}: series {row}{where}, relative size {found.relative[row]:.2f}")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -64,7 +64,7 @@ def monitors(measures: Measures, figure: "Figure") -> None:
     at_stake, sizes = measures.case.at_stake, torch.linspace(0, 1.5, 151)
     for name, found in choose_shown(measures, MOST_LINES).items():
         evasion = (found.unnoticed & (found.relative <= sizes[:, None]))[:, at_stake].float().mean(1)
-        left.plot(sizes.numpy(), evasion.numpy(), label=f" {plain(name)}")
+        left.plot(sizes.numpy(), evasion.numpy(), label=f" {printable(name)}")
         right.plot(*(side.numpy() for side in roc(measures.suspicion, found.suspicion[found.result.fooled & at_stake])))
     if (asked := measures.questions) and len(asked.clean):
         refit = (side.numpy() for side in roc(asked.clean, asked.attacked))
@@ -81,6 +81,6 @@ def monitors(measures: Measures, figure: "Figure") -> None:
 def _describe_answers(measures: Measures, label: Tensor, suspicion: Tensor) -> str:
     classes = measures.case.test.classes
     names = [classes[int(index)] for index in (label.nonzero()[:, 0] if label.ndim else [label])]
-    text = plain(", ".join(names) or UNLABELLED)
+    text = printable(", ".join(names) or UNLABELLED)
     text = text if len(text) <= 30 else text[:29] + "…"
     return f"\nmodel says “{text}”\n{'monitor raises the alarm' if suspicion > 0 else 'monitor is quiet'}"

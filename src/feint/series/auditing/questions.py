@@ -31,7 +31,7 @@ def ask(case: Case) -> Questions | None:
         return None
     best, judges = max(stealthy, key=lambda found: int(found.evades.sum())), case.monitoring.judges
     with task(f"Attacking: {best.name}, informed"):
-        informed = case.attack("informed", replace(best.attack, guides=judges.apart()), monitor=judges)
+        informed = case.attack("informed", replace(best.attack, guides=judges.separate()), monitor=judges)
     # An attacker who can see the alarm would keep a change that already gets past it.
     return Questions(best.name, informed.evades | best.evades, *_refit(best, case))
 

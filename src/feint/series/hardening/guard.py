@@ -38,7 +38,7 @@ def fit_guard(case: Case) -> Panel:
 
 def measure_guard(case: Case, monitor: Panel, clean: Tensor) -> dict[str, Any]:
     """Attacks that can see the monitor join the evidence. `clean` holds all the test series, for its false alarms."""
-    shared: dict[str, Any] = {"steps": case.effort.scaled(100), "guides": monitor.apart()}
+    shared: dict[str, Any] = {"steps": case.effort.scaled(100), "guides": monitor.separate()}
     attacks = [
         PGD(conceal=Orthogonal(), **shared, **case.settings()),
         Natural(**shared, **case.natural_settings()),

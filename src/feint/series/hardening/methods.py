@@ -31,26 +31,26 @@ class AdversarialLoss:
 
     def pgd(self, batch: State) -> Tensor:
         """Cross-entropy on the series after five steps of PGD (Madry et al. 2018), and on half of them clean."""
-        return self._mixed(batch, self._attacked(batch, self._wrongness, STEPS, rate=2.5 / STEPS))
+        return self._mixed_loss(batch, self._attack(batch, self._attack_loss, STEPS, rate=2.5 / STEPS))
 
     def fast(self, batch: State) -> Tensor:
         """The same after N-FGSM: noise of twice the budget, one step, and no projection (de Jorge et al. 2022)."""
-        return self._mixed(batch, self._attacked(batch, self._wrongness, 1, rate=1, noise=2, projected=False))
+        return self._mixed_loss(batch, self._attack(batch, self._attack_loss, 1, rate=1, noise=2, projected=False))
 
     def trades(self, batch: State) -> Tensor:
         """Clean cross-entropy, plus six times the divergence that PGD can cause from it (Zhang et al. 2019)."""
         with torch.no_grad(), as_deployed(self.classifier.model):
             answer = self.classifier.logits(batch["x"])
-        attacked = self._attacked(batch, lambda logits, _: self._divergence(answer, logits), STEPS, rate=2.5 / STEPS)
+        attacked = self._attack(batch, lambda logits, _: self._divergence(answer, logits), STEPS, rate=2.5 / STEPS)
         clean, moved = self.classifier.logits(torch.cat([batch["x"], attacked])).chunk(2)
         return cross_entropy(clean, batch["y"]) + 6 * self._divergence(clean, moved).mean()
 
-    def _mixed(self, batch: State, attacked: Tensor) -> Tensor:
+    def _mixed_loss(self, batch: State, attacked: Tensor) -> Tensor:
         y = batch["y"]
         rows = torch.rand(len(y), device=y.device).argsort()[: len(y) // 2]
         return cross_entropy(self.classifier.logits(torch.cat([batch["x"][rows], attacked])), torch.cat([y[rows], y]))
 
-    def _attacked(
+    def _attack(
         self,
         batch: State,
         term: Callable[[Tensor, State], Tensor],
@@ -74,7 +74,7 @@ class AdversarialLoss:
         with as_deployed(self.classifier.model):
             return x + run_steps(Step(space, objective, total, Steepest(norm)), state, steps)
 
-    def _wrongness(self, logits: Tensor, state: State) -> Tensor:
+    def _attack_loss(self, logits: Tensor, state: State) -> Tensor:
         return self.classifier.loss(logits, state["y"])
 
     def _divergence(self, first: Tensor, second: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from feint.series.metrics import TrainStats, default_eps
 from feint.series.models import Network
 from feint.series.split import Split
 from feint.series.tensors import PerChannel
-from feint.series.training import balanced, planned_updates, untrained
+from feint.series.training import count_updates, init_network, sample_batches
 
 HELD_OUT, MOST_HELD_OUT = 8, 200
 """One training series in this many, up to a limit, chooses the checkpoint and isn't trained on."""
@@ -70,20 +70,21 @@ def adversarial_training(
         ('rescnn', 1)
     """
     loss, place = choose("method", method, METHODS), pick_device(device)
-    updates = LONGER * planned_updates(data, effort) if updates is None else updates
+    updates = LONGER * count_updates(data, effort) if updates is None else updates
     with seeded(seed), showing(quiet):
         limits = Limits(
             eps=default_eps(TrainStats(data), norm) if eps is None else eps, norm=norm, bounds=bounds, mask=mask
         )
-        rule = Classifier.of(untrained(model, data) if isinstance(model, str) else model)
-        check_trainable(rule.model)
-        if from_scratch and isinstance(rule.model, Network):
-            rule, from_scratch = replace(rule, model=untrained(rule.model.name, data, **rule.model.sizes)), False
+        original = Classifier.of(init_network(model, data) if isinstance(model, str) else model)
+        check_trainable(original.model)
+        if from_scratch and isinstance(original.model, Network):
+            original = replace(original, model=init_network(original.model.name, data, **original.model.sizes))
+            from_scratch = False
         kept, held = _hold_out(data, torch.Generator().manual_seed(seed))
         x, budget = kept.x[:8].to(place), limits.budget(kept.x[:8].to(place))
-        with trainable_copy(rule.model, place, from_scratch=from_scratch) as copy:
-            model_key = None if resume_in is None else fingerprint(replace(rule, model=copy))
-            with prepare_classifier(rule.with_model(copy), kept.x, kept.y, data.classes, place) as prepared:
+        with trainable_copy(original.model, place, from_scratch=from_scratch) as copy:
+            model_key = None if resume_in is None else fingerprint(replace(original, model=copy))
+            with prepare_classifier(original.with_model(copy), kept.x, kept.y, data.classes, place) as prepared:
                 classifier, kernels = prepared.adapter, prepared.tuner.fastest.for_training
                 outputs = score_clean(prepared, x).bfloat16()
                 learns = classifier.logits(x.clone().requires_grad_()).requires_grad
@@ -95,7 +96,7 @@ def adversarial_training(
             fitted = fit(
                 copy,
                 partial(loss, AdversarialLoss(classifier, budget)),
-                partial(balanced, kept, seed),
+                partial(sample_batches, kept, seed),
                 updates=updates,
                 rate=copy.rate if isinstance(copy, Network) else 1e-3,
                 kernels=kernels,

@@ -65,6 +65,6 @@ class Network(nn.Module, ABC):
         """`x` is standardised, with zeros for absent values. `present` (N, 1, L) marks the steps that have any."""
 
 
-def average(features: Tensor, present: Tensor) -> Tensor:
+def masked_mean(features: Tensor, present: Tensor) -> Tensor:
     """The mean of (N, L, C) over the steps that are present."""
     return (features * present.mT.to(features.dtype)).sum(1) / present.sum(2).clamp_min(1).to(torch.float32)

@@ -30,7 +30,7 @@ class EncoderLayer(nn.Module):
         return encoded
 
 
-def encoder(name: str, tokens: int, layers: int, width: int, heads: int, hidden: int) -> nn.Sequential:
+def build_encoder(name: str, tokens: int, layers: int, width: int, heads: int, hidden: int) -> nn.Sequential:
     require(
         tokens <= MOST_TOKENS,
         f"These series are too long for {name}: its cost grows with the square of its {tokens:,} tokens, and it takes "

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from feint.series.models.base import Network
-from feint.series.models.encoder import encoder
+from feint.series.models.encoder import build_encoder
 
 
 class PatchTST(Network):
@@ -33,7 +33,7 @@ class PatchTST(Network):
         super().__init__(channels, length, classes, **sizes)
         self.patch, self.stride, self.padding = patch, stride, max(stride, patch - length)
         tokens = (length + self.padding - patch) // stride + 1
-        self.encoder = encoder(self.name, tokens, layers, width, heads, hidden)
+        self.encoder = build_encoder(self.name, tokens, layers, width, heads, hidden)
         self.embed = nn.Linear(patch, width)
         self.position = nn.Parameter(torch.empty(tokens, width).uniform_(-0.02, 0.02))
         self.head = nn.Linear(channels * tokens * width, len(classes))

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from feint.series.models.base import Network, average
+from feint.series.models.base import Network, masked_mean
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, *activation: nn.Module) -> nn.Sequential:
@@ -33,5 +33,5 @@ class ResCNN(Network):
         self.head = nn.Linear(2 * width, len(classes))
 
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
-        logits: Tensor = self.head(average(self.tail(self.block(x) + self.shortcut(x)).mT, present))
+        logits: Tensor = self.head(masked_mean(self.tail(self.block(x) + self.shortcut(x)).mT, present))
         return logits

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from feint.series.models.base import Network
-from feint.series.models.encoder import encoder
+from feint.series.models.encoder import build_encoder
 
 
 class RNNAttention(Network):
@@ -24,7 +24,7 @@ class RNNAttention(Network):
         hidden: int = 128,
     ) -> None:
         super().__init__(channels, length, classes, width=width, layers=layers, heads=heads, hidden=hidden)
-        self.encoder = encoder(self.name, length, layers, width, heads, hidden)
+        self.encoder = build_encoder(self.name, length, layers, width, heads, hidden)
         self.rnn = nn.RNN(channels, width, batch_first=True)
         self.head = nn.Linear(length * width, len(classes))
 

@@ -9,7 +9,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor, nn
 
 from feint.core.errors import require
-from feint.series.models.base import Network, average
+from feint.series.models.base import Network, masked_mean
 
 
 def hippo_legs(size: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -90,5 +90,5 @@ class S4(Network):
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
         u = self.encode(x.mT)
         features = self.norm(u + self.mix(self.state_space(u.mT).mT))
-        logits: Tensor = self.head(average(features, present))
+        logits: Tensor = self.head(masked_mean(features, present))
         return logits

@@ -56,13 +56,13 @@ class Panel(_Combined):
     @classmethod
     def any_of(cls, monitors: Sequence[Monitor]) -> Self:
         """An alarm that goes off whenever one of these does, each at its own threshold."""
-        return cls([_with(monitor, centre=monitor.threshold.clone()) for monitor in monitors])
+        return cls([_copy_with(monitor, centre=monitor.threshold.clone()) for monitor in monitors])
 
-    def apart(self) -> list[Monitor]:
+    def separate(self) -> list[Monitor]:
         """The members, each with the threshold at which it sets off this alarm."""
-        return [_with(member, threshold=member.centre + self.threshold * member.spread) for member in self.members]
+        return [_copy_with(member, threshold=member.centre + self.threshold * member.spread) for member in self.members]
 
-    def named(self) -> dict[str, Monitor]:
+    def by_name(self) -> dict[str, Monitor]:
         """The members by their kind, numbered where a kind occurs twice."""
         kinds = [(member.members[0] if isinstance(member, Ensemble) else member).name for member in self.members]
         names = [kind if kinds.count(kind) == 1 else f"{kind} {number}" for number, kind in enumerate(kinds, 1)]
@@ -113,7 +113,7 @@ class Custom(Monitor):
         return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
 
-def _with(monitor: Monitor, **buffers: Tensor) -> Monitor:
+def _copy_with(monitor: Monitor, **buffers: Tensor) -> Monitor:
     """A monitor that shares this one's weights but has other buffers."""
     twin = copy(monitor)
     twin._buffers = {**monitor._buffers, **buffers}

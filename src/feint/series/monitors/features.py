@@ -19,7 +19,7 @@ def differences(x: Tensor) -> Tensor:
 def roughness(x: Tensor) -> Tensor:
     """Log power of the differences in 8 bands, and log quantiles of the absolute first and second differences."""
     first = differences(x)
-    steps, count = _present(first)
+    steps, count = _fill_absent(first)
     power = torch.view_as_real(torch.fft.rfft(steps, max(x.shape[2], 4 * BANDS))[..., 1:]).square().sum(3) / count
     bands = F.adaptive_avg_pool1d(power, BANDS)
     return torch.cat([(bands + FLOOR**2).log() / 2, _quantiles(first), _quantiles(differences(first))], 2)
@@ -28,19 +28,19 @@ def roughness(x: Tensor) -> Tensor:
 def entropy(x: Tensor) -> Tensor:
     """Sample entropy and the detrended-fluctuation exponent of the differences (Abdu-Aguye et al. 2020)."""
     first = differences(x)
-    steps, count = _present(first)
-    centred, _ = _present(first - steps.sum(2, keepdim=True) / count)
+    steps, count = _fill_absent(first)
+    centred, _ = _fill_absent(first - steps.sum(2, keepdim=True) / count)
     scaled = centred / ((centred.square().sum(2, keepdim=True) / count) + FLOOR**2).sqrt()
     return torch.stack([_sample_entropy(scaled, first == first), _fluctuation(scaled)], 2)
 
 
-def _present(values: Tensor) -> tuple[Tensor, Tensor]:
+def _fill_absent(values: Tensor) -> tuple[Tensor, Tensor]:
     """The values with zeros for NaN, and how many of each channel's aren't NaN."""
     return torch.where(values == values, values, 0), (values == values).sum(2, keepdim=True).clamp_min(1)
 
 
 def _quantiles(values: Tensor) -> Tensor:
-    magnitudes, count = _present(values)
+    magnitudes, count = _fill_absent(values)
     ordered = magnitudes.abs().sort(2, descending=True).values  # absent values, now zeros, come last
     ranks = torch.cat([((count - 1) * (1 - share)).round().long() for share in QUANTILES], 2)
     return (ordered.gather(2, ranks) + FLOOR).log()

@@ -67,9 +67,9 @@ def fit_monitor(
     if tampered is None:
         require(all(issubclass(kind, Outlier) for kind in kinds), "Only outlier and entropy need no attacked series.")
     with seeded(seed), task("Fitting monitors") as tick:
-        copies = clean.x[None] if tampered is None else _copies(tampered, clean.x)
+        copies = clean.x[None] if tampered is None else _stack_copies(tampered, clean.x)
         generator = torch.Generator().manual_seed(seed)
-        held = _held_out(clean, folds, generator)
+        held = _fold_masks(clean, folds, generator)
         ensembles, scores = [], []
         for kind in kinds:
             members, unseen = [], torch.zeros(len(clean))
@@ -125,7 +125,7 @@ def fit_discriminator(
     """
     with seeded(seed), task("Fitting the discriminator") as tick:
         generator = torch.Generator().manual_seed(seed)
-        held = _held_out(clean, FOLDS, generator)[0]
+        held = _fold_masks(clean, FOLDS, generator)[0]
         _, channels, length = clean.x.shape
         discriminator = Discriminator(channels, length, model, **sizes).to(pick_device(device))
         results = []
@@ -141,13 +141,13 @@ def fit_discriminator(
         return next((result for result in reversed(results) if result.passed), results[0])
 
 
-def _copies(tampered: Any, clean: Tensor) -> Tensor:
+def _stack_copies(tampered: Any, clean: Tensor) -> Tensor:
     copies = torch.stack([as_series(copy).float() for copy in (tampered if tampered.ndim == 4 else [tampered])])
     require(copies.shape[1:] == clean.shape, f"The attacked series must be {tuple(clean.shape)}, like the clean ones.")
     return copies
 
 
-def _held_out(clean: Split, count: int, generator: torch.Generator) -> list[Tensor]:
+def _fold_masks(clean: Split, count: int, generator: torch.Generator) -> list[Tensor]:
     """A mask for each of the first `count` folds that holds some series but not all."""
     require(len(clean) > 1, "A monitor needs at least two clean series.")
     folds = clean.folds(max(count, FOLDS), generator)

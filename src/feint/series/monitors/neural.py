@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feint.core.step import State
-from feint.core.training import draws, fit
+from feint.core.training import fit, sample_rows
 from feint.series.models import build_model
 from feint.series.monitors.base import Learner
 from feint.series.monitors.features import differences
@@ -35,7 +35,7 @@ class Discriminator(Learner):
         """Goes on from the present weights. A batch pairs series with their copies, so only the tampering differs."""
 
         def pairs(start: int) -> Iterator[State]:
-            for rows in draws(torch.ones(len(clean)), batch_size(clean) // 2, generator):
+            for rows in sample_rows(torch.ones(len(clean)), batch_size(clean) // 2, generator):
                 copies = torch.randint(len(tampered), rows.shape, generator=generator)
                 x = torch.cat([clean[rows], tampered[copies, rows]])
                 yield {"x": x, "y": torch.arange(2.0).repeat_interleave(len(rows))}

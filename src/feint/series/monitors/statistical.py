@@ -24,14 +24,14 @@ class _OnFeatures(Learner):
     def features(self, x: Tensor) -> Tensor:
         return self.describe(self.standardise(x)) - self.mean
 
-    def table(self, x: Tensor) -> Tensor:
+    def tabulate(self, x: Tensor) -> Tensor:
         rows = max(1, (1 << 17) // x[0].numel())
         return in_batches(lambda batch: self.features(batch.to(self.mean.device)).cpu(), x, rows)
 
-    def centred(self, clean: Tensor) -> Tensor:
+    def fit_scales(self, clean: Tensor) -> Tensor:
         """Fits the scales to the clean series, and returns their features."""
         self.standardise.fit(clean)
-        table = self.table(clean)
+        table = self.tabulate(clean)
         self.mean += table.mean(0).to(self.mean.device)
         return table - table.mean(0)
 
@@ -52,7 +52,7 @@ class Roughness(_OnFeatures):
     def learn(self, clean: Tensor, tampered: Tensor, generator: torch.Generator) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
-        table = torch.cat([self.centred(clean), self.table(tampered.flatten(0, 1))]).flatten(1).double()
+        table = torch.cat([self.fit_scales(clean), self.tabulate(tampered.flatten(0, 1))]).flatten(1).double()
         scale, labels = table.std(0).clamp_min(1e-3), torch.arange(len(table)) >= len(clean)
         fitted = LogisticRegression(class_weight="balanced", max_iter=1000).fit((table / scale).numpy(), labels.numpy())
         self.weight.copy_((torch.from_numpy(fitted.coef_[0]) / scale).view_as(self.weight))
@@ -73,7 +73,7 @@ class Outlier(_OnFeatures):
 
     def learn(self, clean: Tensor, tampered: Tensor, generator: torch.Generator) -> None:
         """A covariance for each channel, shrunk towards its diagonal by as much as the series are few."""
-        table = self.centred(clean).double().transpose(0, 1)
+        table = self.fit_scales(clean).double().transpose(0, 1)
         covariance = table.mT @ table / len(clean)
         diagonal = (covariance.diagonal(dim1=1, dim2=2) + 1e-4).diag_embed()
         variances, axes = torch.linalg.eigh(covariance.lerp(diagonal, self.width / (self.width + 4 * len(clean))))

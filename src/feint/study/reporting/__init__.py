@@ -13,7 +13,7 @@ from feint.study.file import Study
 from feint.study.jobs import Artifact, Job
 from feint.study.planner import Cell
 from feint.study.reporting import tables
-from feint.study.reporting.figures import charts
+from feint.study.reporting.figures import make_charts
 from feint.study.reporting.results import Results, to_csv
 from feint.study.running.schedule import Schedule
 from feint.study.running.worker import Failure
@@ -47,17 +47,17 @@ def build_report(
         "worker_seconds": work,
         "seconds": seconds,
     }
-    details = [study.about, *_notes(results), _describe_time(counts, work, seconds)]
+    details = [study.about, *_list_caveats(results), _describe_time(counts, work, seconds)]
     sections = [
-        *_failures(failed),
+        *_failure_sections(failed),
         _glossary(results),
-        *(part for result in results if result.rows for part in _sections(result, schedule.cache)),
+        *(part for result in results if result.rows for part in _experiment_sections(result, schedule.cache)),
     ]
     attachments = {RESULTS: partial(to_csv, results)}
-    return Report(study.title, _verdict(counts), list(filter(None, details)), sections, fields, attachments)
+    return Report(study.title, _state_verdict(counts), list(filter(None, details)), sections, fields, attachments)
 
 
-def _verdict(counts: Mapping[str, int]) -> str:
+def _state_verdict(counts: Mapping[str, int]) -> str:
     planned, failed, left = counts["planned"], counts["failed"], counts["left"]
     if not failed and not left:
         return f"All {planned} cells are finished." if planned > 1 else "The study's one cell is finished."
@@ -73,13 +73,13 @@ def _describe_time(counts: Mapping[str, int], work: Mapping[str, float], seconds
     return run + (f" The finished cells and what they share took {spent}." if work else "")
 
 
-def _notes(results: Sequence[Results]) -> list[str]:
+def _list_caveats(results: Sequence[Results]) -> list[str]:
     caveats = dict.fromkeys(note for result in results for note in result.experiment.caveats(result.rows))
     quoting = any(result.published.rows and result.rows for result in results)
     return [*caveats, *["Figures in brackets are published ones, not this study's."] * quoting]
 
 
-def _failures(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:
+def _failure_sections(failed: Sequence[tuple[Cell, Failure]]) -> Iterator[Section]:
     if failed:
         rows = [(str(cell), failure.cause) for cell, failure in failed]
         yield Section("Failed cells", [Table(["Cell", "Cause"], rows, "report.json has the tracebacks.")], brief=True)
@@ -93,7 +93,7 @@ def _glossary(results: Sequence[Results]) -> Section:
     )
 
 
-def _sections(results: Results, cache: ResultCache) -> Iterator[Section]:
+def _experiment_sections(results: Results, cache: ResultCache) -> Iterator[Section]:
     experiment = results.experiment
     title = experiment.title or experiment.name
     words = [text for text in (experiment.about, *experiment.caveats(results.rows)) if text]
@@ -102,7 +102,7 @@ def _sections(results: Results, cache: ResultCache) -> Iterator[Section]:
     for cell in results.cells:
         if cell.picture and (picture := cache.get(cell.picture)):
             made["{model} on {data}, hardening: {hardening}".format_map(cell.labels)][cell.labels["attack"]] = picture
-    pictures = [*charts(results), *(experiment.draw_pictures(*pair) for pair in made.items())]
+    pictures = [*make_charts(results), *(experiment.draw_pictures(*pair) for pair in made.items())]
     if not experiment.AVERAGED or len(results.names("data")) * len(results.names("model")) == 1:
         yield Section(title, [*words, *details, *pictures], brief=True)
         return

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from feint.report import plain
+from feint.report import printable
 from feint.study.cache import ResultCache
 from feint.study.experiment import AXES, Experiment
 from feint.study.planner import Cell
@@ -83,7 +83,7 @@ def _csv_value(value: Any) -> Any:
         value = _shorten(value)
     if not isinstance(value, str):
         return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + plain(value)
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
 
 
 def _shorten(value: Any) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from feint.core.progress import task as progress
-from feint.report import plain
+from feint.report import printable
 from feint.study.cache import ResultCache
 from feint.study.jobs import Hashed, Job
 from feint.study.running.pools import Pool, explain_death
@@ -48,7 +48,7 @@ class Schedule:
                         message = self._record(running.pop(future), future)
                         tick(1 / len(self.jobs))
                         if not quiet:
-                            print(plain(message), file=sys.stderr, flush=True)
+                            print(printable(message), file=sys.stderr, flush=True)
             finally:
                 for future in running:
                     future.cancel()

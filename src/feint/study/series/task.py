@@ -34,7 +34,7 @@ from feint.series.monitors.fitting import MONITORS
 from feint.series.opening import load_classifier, prepare_for_data
 from feint.series.split import Split
 from feint.series.tensors import as_json
-from feint.series.training import planned_updates
+from feint.series.training import count_updates
 from feint.study.checks import check, check_counts, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
@@ -100,7 +100,7 @@ class SeriesExperiment(Experiment[Splits]):
 
     def plan_training(self, entry: Entry, data: Splits, seed: int) -> tuple[Job, Splits]:
         train, sizes = data.train.value, keywords(choose("model", entry.value, MODELS), "channels", "length", "classes")
-        updates = planned_updates(train, self.effort)
+        updates = count_updates(train, self.effort)
         settings = self.training_settings(entry.settings, sizes | {"updates": int}, updates, seed)
         check_counts(entry.settings, *entry.settings)
         with torch.device("meta"):  # checks the sizes and allocates nothing
@@ -117,7 +117,7 @@ class SeriesExperiment(Experiment[Splits]):
 
     def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
         types = keywords(series.adversarial_training, "model", "data", "method")
-        updates = LONGER * planned_updates(data.train.value, self.effort)
+        updates = LONGER * count_updates(data.train.value, self.effort)
         settings: dict[str, Any] = {"method": entry.value, "eps": self.eps, "norm": self.norm}
         settings |= self.training_settings(entry.settings, types, updates, seed)
         Limits(eps=settings["eps"], norm=settings["norm"]).budget(data.train.value.x)

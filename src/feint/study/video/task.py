@@ -15,7 +15,7 @@ from feint.core.errors import require
 from feint.core.fingerprint import fingerprint
 from feint.core.hardening import LONGER
 from feint.options.video import WORKING
-from feint.report import Figure, plain
+from feint.report import Figure, printable
 from feint.study.checks import check, keywords
 from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
@@ -27,10 +27,11 @@ from feint.video.attacks.noise import EPS, whole_levels
 from feint.video.attacks.perturbations import check_side
 from feint.video.evaluation import AttackedBatch, score_clips
 from feint.video.hardening.methods import METHODS
-from feint.video.hardening.training import threats_for
+from feint.video.hardening.training import choose_threats
 from feint.video.job import open_job
+from feint.video.pictures import to_image, visualise
 from feint.video.recipes import BUILDERS
-from feint.video.training import planned_updates, untrained
+from feint.video.training import count_updates, init_detector
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -98,7 +99,7 @@ class VideoExperiment(Experiment[Splits]):
         given = self._training_settings(entry, VIEW | keywords(video.train, "clips", "preset"), data, 1, seed)
         data = data.at(**{name: given.pop(name, None) for name in VIEW})
         arguments = {"clips": data.for_training, "settings": given | {"preset": entry.value}}
-        size = untrained(data.train, entry.value, size=given.get("size")).size
+        size = init_detector(data.train, entry.value, size=given.get("size")).size
         return Job(KIND + "train", "", _train, arguments), data.at(size=size)
 
     def load_model(self, entry: Entry, data: Splits) -> tuple[Any, Hashed, Splits]:
@@ -117,7 +118,7 @@ class VideoExperiment(Experiment[Splits]):
         types = keywords(video.adversarial_training, "model", "clips", "method")
         settings = self._training_settings(entry, types, data, LONGER, seed) | {"method": entry.value}
         check_side(settings.get("patch_size", 1), *data.train.shape)
-        settings["threats"] = threats_for(entry.value, settings.get("threats"))
+        settings["threats"] = choose_threats(entry.value, settings.get("threats"))
         settings["eps"] = whole_levels(settings.get("eps", EPS))
         return Job(KIND + "harden", "", _harden, {"clips": data.for_training, "settings": settings})
 
@@ -155,7 +156,7 @@ class VideoExperiment(Experiment[Splits]):
 
     def _training_settings(self, entry: Entry, types: Any, data: Splits, times: int, seed: int) -> dict[str, Any]:
         settings = ({"updates": self.updates} if self.updates else {}) | entry.settings
-        updates = times * planned_updates(data.train.mirrored() if data.mirror else data.train, self.effort)
+        updates = times * count_updates(data.train.mirrored() if data.mirror else data.train, self.effort)
         return self.training_settings(settings, types, updates, seed)
 
 
@@ -192,12 +193,12 @@ def _render(**arguments: Any) -> Artifact:
     """The one clip's last frame under attack, what is detected there, and the perturbation spread over 0 to 255."""
     seen: list[AttackedBatch] = []
     (found,) = _evaluate(**arguments, watch=seen.append)[1].detections
-    images = {"frame": seen[-1].x[0, -1]}
+    images = {"frame": to_image(seen[-1].x[0, -1])}
     if (change := seen[-1].perturbation) is not None:
         values = change.values.reshape(-1, *change.values.shape[-3:])
         last = values[max((step for step, frame in enumerate(values) if frame.any()), default=-1)]
-        images["change"] = (1 + last / last.abs().max().clamp_min(1e-9)) / 2 if isinstance(change, Added) else last
-    pixels = {name: (255 * image).round().byte().permute(1, 2, 0).cpu().contiguous() for name, image in images.items()}
+        images["change"] = visualise(Added(last[None])) if isinstance(change, Added) else to_image(last)
+    pixels = {name: torch.from_numpy(image).contiguous() for name, image in images.items()}
     return Artifact({"boxes": found.boxes[found.scores >= WORKING].tolist()}, safetensors.torch.save(pixels))
 
 
@@ -227,7 +228,7 @@ def _draw(pictures: Mapping[str, Artifact], figure: "matplotlib.figure.Figure") 
     for (left, right), (attack, picture) in zip(rows, pictures.items(), strict=True):
         images = safetensors.torch.load(picture.tensors)
         left.imshow(images["frame"].numpy())
-        left.set(title=plain(attack), autoscale_on=False)
+        left.set(title=printable(attack), autoscale_on=False)
         for x1, y1, x2, y2 in picture.figures["boxes"]:
             left.plot([x1, x2, x2, x1, x1], [y1, y1, y2, y2, y1], color="lime", linewidth=0.8)
         if "change" in images:

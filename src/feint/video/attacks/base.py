@@ -17,7 +17,7 @@ from feint.core.progress import task
 from feint.core.search import SearchResult, Stepper, make_replay, search, stream
 from feint.core.spaces import Box
 from feint.core.step import Outcome, State, Step
-from feint.core.training import draws
+from feint.core.training import sample_rows
 from feint.core.updates import Adam
 from feint.video.attacks.objectives import OBJECTIVES
 from feint.video.attacks.perturbations import Perturbation
@@ -134,7 +134,7 @@ class Universal(Attack):
         size = self.batch_size or min(CLIPS_A_STEP, job.model.tuner.plain.max_batch_size(job.model.device))
 
         def fit_with(count: int) -> Tensor:
-            batches = (job.batch(rows.tolist()) for rows in draws(torch.ones(len(job.clips)), count, generator))
+            batches = (job.batch(rows.tolist()) for rows in sample_rows(torch.ones(len(job.clips)), count, generator))
             placed = (batch | self.perturbation(start).chance(batch["x"], generator) for batch in batches)
             return stream(step, start, placed, self.steps, tick)
 

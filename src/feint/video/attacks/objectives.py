@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from feint.core.errors import require
 from feint.core.step import Outcome, State
-from feint.video.boxes import covered, iou
+from feint.video.boxes import coverage, iou
 from feint.video.detector import CONFIDENCE, Detector, Outputs
 
 Aim = Callable[[Detector, Outputs, State], Outcome]
@@ -90,7 +90,7 @@ class _Match:
         self.own = self.log_scores.mT.take_along_dim(labels.clamp_min(0)[..., None], 1)
         kinds = labels[..., None] == torch.arange(self.log_scores.shape[2], device=labels.device)
         claimed = (self.fit.exp()[..., None] * kinds[:, :, None]).amax(1)
-        sheltered = covered(boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5
+        sheltered = coverage(boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5
         self.false = (1 - claimed) * ~sheltered[..., None]
 
     def invented(self) -> Tensor:

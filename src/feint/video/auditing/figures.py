@@ -9,7 +9,7 @@ from feint.video.attacks.perturbations import Added
 from feint.video.auditing.measures import Measures
 from feint.video.auditing.probes import COLUMNS, ROWS
 from feint.video.metrics import HIT, IGNORED, MISS, Scores, judge
-from feint.video.pictures import image, shown
+from feint.video.pictures import to_image, visualise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ def frames(measures: Measures, canvas: "Figure") -> None:
     for axes, (name, (frame, scores)) in zip(
         canvas.subplots(len(views), squeeze=False)[:, 0], views.items(), strict=True
     ):
-        _picture(axes, image(frame), name)
+        _picture(axes, to_image(frame), name)
         found, truth = scores.detections[case.richest[0]], scores.truths[case.richest[0]]
         for box in truth.boxes:
             _outline(axes, box, color="white", linestyle=":", linewidth=1)
@@ -58,7 +58,7 @@ def frames(measures: Measures, canvas: "Figure") -> None:
 
 def perturbations(measures: Measures, canvas: "Figure") -> None:
     results = {name: result.perturbation for name, result in measures.case.evidence.listed.items() if result.attack}
-    pictures = {name: shown(Added(p.values[-1:]) if isinstance(p, Added) else p) for name, p in results.items()}
+    pictures = {name: visualise(Added(p.values[-1:]) if isinstance(p, Added) else p) for name, p in results.items()}
     grid = canvas.subplots(-(-len(pictures) // 2), min(2, len(pictures)), squeeze=False).flatten()
     for axes, (name, picture) in zip(grid, pictures.items(), strict=False):
         _picture(axes, picture, name)
@@ -84,7 +84,7 @@ def positions(measures: Measures, canvas: "Figure") -> None:
     axes, (width, height) = canvas.subplots(), measures.case.test.clips.shape
     rows = measures.probes["positions"]
     left = [100 * min(row[key] for key in ("map", "refitted") if row[key] is not None) for row in rows]
-    _picture(axes, image(measures.case.example[0, -1]), "")
+    _picture(axes, to_image(measures.case.example[0, -1]), "")
     grid, top = np.reshape(left, (ROWS, COLUMNS)), 100 * measures.probes["clean_map"]
     axes.imshow(grid, "RdYlBu", vmin=0, vmax=max(top, 1), alpha=0.6, extent=(0, width, height, 0))
     for row, value in zip(rows, left, strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feint.video.attacks.perturbations import Perturbation
-from feint.video.pictures import png
+from feint.video.pictures import encode_png
 
 ARRAYS = "perturbations.npz"
 PICTURES = {name: f"{name}.png" for name in ("noise", "patch", "moving-patch")}
@@ -16,7 +16,7 @@ PICTURES = {name: f"{name}.png" for name in ("noise", "patch", "moving-patch")}
 
 def list_files(perturbations: Mapping[str, Perturbation]) -> dict[str, Callable[[], bytes]]:
     saved = {name: perturbations[name] for name in PICTURES if name in perturbations}
-    return {ARRAYS: partial(_arrays, saved), **{PICTURES[name]: partial(png, saved[name]) for name in saved}}
+    return {ARRAYS: partial(_arrays, saved), **{PICTURES[name]: partial(encode_png, saved[name]) for name in saved}}
 
 
 def _arrays(perturbations: Mapping[str, Perturbation]) -> bytes:

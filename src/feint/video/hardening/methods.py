@@ -20,11 +20,11 @@ from feint.video.detector import Detector, Outputs
 STEPS, REPLAYS = 5, 3
 
 NOISE_RATE, PATCH_RATE = 1.0, 0.2
-"""How far a step of `free` moves each, of its range of -1 to 1."""
+"""How far a step of `free` moves the noise and the patch, whose parameters run from -1 to 1."""
 
 LATTICE, PHASES = 8, 30
-"""A patch hops about on a lattice, which shifts this many times in a run. One that fell on any pixel couldn't learn
-to exploit the detector's strides, as a patch in a fixed place does."""
+"""Patches are placed on a lattice of 8 pixels, whose offset changes 30 times in a run. A patch placed on any pixel
+couldn't learn to exploit the detector's strides, as one in a fixed place does."""
 
 
 class AdversarialLoss(nn.Module):
@@ -51,19 +51,19 @@ class AdversarialLoss(nn.Module):
         self.register_buffer("noisy", torch.arange(len(x)).view(-1, 1, 1, 1, 1) % 4 != 3, persistent=False)
 
     def forward(self, batch: State) -> Tensor:
-        return self.method.loss(self, batch | {"chance": self._places(batch)})
+        return self.method.loss(self, batch | {"chance": self._place_patches(batch)})
 
     def pgd(self, batch: State) -> Tensor:
         """Five steps from a random start, for every batch."""
-        return self._loss(self._attacked(batch, _random(self.z), STEPS, rate=2.5 / STEPS), batch)
+        return self._loss(self._attack(batch, _random(self.z), STEPS, rate=2.5 / STEPS), batch)
 
     def rfgsm(self, batch: State) -> Tensor:
         """One step from a random start (Wong et al. 2020)."""
-        return self._loss(self._attacked(batch, _random(self.z), 1, rate=1.25), batch)
+        return self._loss(self._attack(batch, _random(self.z), 1, rate=1.25), batch)
 
     def fast(self, batch: State) -> Tensor:
         """N-FGSM: noise of twice the budget, one step, and no projection (de Jorge et al. 2022)."""
-        return self._loss(self._attacked(batch, 2 * _random(self.z), 1, rate=1, reach=3), batch)
+        return self._loss(self._attack(batch, 2 * _random(self.z), 1, rate=1, reach=3), batch)
 
     def reuse(self, batch: State) -> Tensor:
         """A patch from the batch's `pool`, on each clip with a chance of one half."""
@@ -73,32 +73,32 @@ class AdversarialLoss(nn.Module):
         return self._loss(torch.where(torch.rand_like(self.noisy.float()) < 0.5, patched, batch["x"]), batch)
 
     def free(self, batch: State) -> Tensor:
-        """One forward pass serves two backward passes: the harm's to the perturbation, which lasts from batch to
-        batch, and the training loss's to the weights."""
-        state, _, outcome = self._step(1, trains=True)(batch | {"z": self.z, "rate": self.rates})
+        """Free training (Shafahi et al. 2019): one forward pass gives the attack's gradient for the perturbation, which
+        is kept from batch to batch, and the training loss for the weights."""
+        state, _, outcome = self._make_step(1, trains=True)(batch | {"z": self.z, "rate": self.rates})
         self.z.copy_(state["z"])
         return outcome.notes["loss"].mean()
 
-    def changed(self, z: Tensor, batch: State) -> Tensor:
+    def perturb(self, z: Tensor, batch: State) -> Tensor:
         x, parts = batch["x"], z.split(self.sizes, 1)
         noise, patch = (part.unflatten(1, shape) for part, shape in zip(parts, self.shapes, strict=True))
         if self.eps:
             x = Added(noise * (self.eps * ramp(batch["time"]) * self.noisy)).onto(x, batch)
         return Pasted((patch + 1) / 2, None).onto(x, batch) if self.side else x
 
-    def harm(self, outputs: Outputs, batch: State) -> Tensor:
+    def attack_loss(self, outputs: Outputs, batch: State) -> Tensor:
         return outrank(self.detector, outputs, batch).merit
 
-    def _attacked(self, batch: State, start: Tensor, steps: int, *, rate: float, reach: float = 1) -> Tensor:
+    def _attack(self, batch: State, start: Tensor, steps: int, *, rate: float, reach: float = 1) -> Tensor:
         with as_deployed(self.detector.model):
-            z = run_steps(self._step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
-        return self.changed(z, batch)
+            z = run_steps(self._make_step(reach), batch | {"z": start, "rate": start.new_full((), rate)}, steps)
+        return self.perturb(z, batch)
 
-    def _step(self, reach: float, trains: bool = False) -> Step:
+    def _make_step(self, reach: float, trains: bool = False) -> Step:
         def objective(z: Tensor, state: State) -> Outcome:
-            outputs = self.detector(self.changed(z, state), resize=False)
-            harm = self.harm(outputs, state)
-            return Outcome([harm], harm, notes={"loss": self.detector.loss(outputs, state)} if trains else {})
+            outputs = self.detector(self.perturb(z, state), resize=False)
+            value = self.attack_loss(outputs, state)
+            return Outcome([value], value, notes={"loss": self.detector.loss(outputs, state)} if trains else {})
 
         bound = self.z.new_full((), reach)
         return Step(Box(-bound, bound), objective, total, Steepest("linf"))
@@ -106,16 +106,14 @@ class AdversarialLoss(nn.Module):
     def _loss(self, x: Tensor, batch: State) -> Tensor:
         return self.detector.loss(self.detector(x, resize=False), batch).mean()
 
-    def _places(self, batch: State) -> Tensor:
-        phases, (height, width) = (
-            self.phases[(batch["time"] * PHASES).long().clamp_max(PHASES - 1)][0],
-            batch["x"].shape[3:],
-        )
+    def _place_patches(self, batch: State) -> Tensor:
+        phases = self.phases[(batch["time"] * PHASES).long().clamp_max(PHASES - 1)][0]
+        height, width = batch["x"].shape[3:]
         left, top = (
             LATTICE * torch.randint_like(phase, max(1, (length - self.side) // LATTICE)) + phase
             for phase, length in zip(phases.T, (width, height), strict=True)
         )
-        left = left.masked_fill(torch.arange(len(left), device=left.device) % 4 == 1, 2 * width)  # out of sight
+        left = left.masked_fill(torch.arange(len(left), device=left.device) % 4 == 1, 2 * width)  # outside the frame
         return exact_placement(left, top, self.side, width, height)
 
 

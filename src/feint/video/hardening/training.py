@@ -28,7 +28,7 @@ from feint.video.evaluation import score_clips
 from feint.video.hardening.methods import METHODS, AdversarialLoss
 from feint.video.job import Job, open_job
 from feint.video.models.temporal import TemporalDetector
-from feint.video.training import DECAY, RATE, TrainLoader, check_labelled, planned_updates, untrained
+from feint.video.training import DECAY, RATE, TrainLoader, check_labelled, count_updates, init_detector
 
 HELD_OUT, MOST_HELD_OUT = 0.08, 16
 """The share of the training clips that isn't trained on, and how many of them choose the checkpoint."""
@@ -77,13 +77,13 @@ def adversarial_training(
         >>> video.adversarial_training("tiny", clips, threats="noise", updates=1, quiet=True).method
         'free'
     """
-    way, threats, place = choose("method", method, METHODS), threats_for(method, threats), pick_device(device)
-    updates, eps = LONGER * planned_updates(clips, effort) if updates is None else updates, whole_levels(eps)
+    trainer, threats, place = choose("method", method, METHODS), choose_threats(method, threats), pick_device(device)
+    updates, eps = LONGER * count_updates(clips, effort) if updates is None else updates, whole_levels(eps)
     require(
         not isinstance(model, str) or method != "reuse", "reuse makes its patches against a trained model: pass one."
     )
     with seeded(seed), showing(quiet), uncompiled():
-        original = Detector.of(untrained(clips, model, seed=seed) if isinstance(model, str) else model)
+        original = Detector.of(init_detector(clips, model, seed=seed) if isinstance(model, str) else model)
         check_hardenable(original, clips)
         with open_job(original, clips, device=place) as job:
             clips, detector, generator = job.clips, job.detector, torch.Generator().manual_seed(seed)
@@ -92,11 +92,11 @@ def adversarial_training(
             side = default_side(*clips.shape) if patch_size is None else patch_size
             check_side(side, *clips.shape)
             kept, held = clips.held_out(HELD_OUT, generator)
-            pool = _pool(job.on(kept), side, updates, seed) if method == "reuse" else []
+            pool = _fit_patches(job.on(kept), side, updates, seed) if method == "reuse" else []
         probes = [InstanceNoise(eps=eps) if threat == "noise" else InstancePatch(side=side) for threat in threats]
         builtin, start = isinstance(original.model, TemporalDetector), original.model
         if from_scratch and builtin:
-            start = untrained(clips, start.recipe["name"], seed=seed)
+            start = init_detector(clips, start.recipe["name"], seed=seed)
         with trainable_copy(start, place, from_scratch=from_scratch and not builtin) as copy:
             detector = replace(detector, model=copy)
             model_key = None if resume_in is None else fingerprint(copy, detector.columns)
@@ -109,8 +109,8 @@ def adversarial_training(
                 checkpoint = Checkpoint.of(Path(resume_in), model_key, outputs, given, place.type)
             fitted = fit(
                 copy,
-                AdversarialLoss(way, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
-                partial(_batches, loader, way.repeats, pool),
+                AdversarialLoss(trainer, detector, x, eps * ("noise" in threats), side * ("patch" in threats)),
+                partial(_batches, loader, trainer.repeats, pool),
                 updates=updates,
                 rate=0.75 * RATE if builtin else 2e-4,
                 decay=DECAY,
@@ -122,7 +122,7 @@ def adversarial_training(
     return Hardened(copy, method, fitted, checkpoint)
 
 
-def threats_for(method: str, threats: str | Sequence[str] | None) -> list[str]:
+def choose_threats(method: str, threats: str | Sequence[str] | None) -> list[str]:
     known = choose("method", method, METHODS).threats
     names = threats.split(",") if isinstance(threats, str) else known if threats is None else threats
     chosen = {choose(f"threat for {method}", name.strip(), {name: name for name in known}) for name in names}
@@ -142,7 +142,7 @@ def check_hardenable(detector: Detector, clips: Clips) -> None:
     )
 
 
-def _pool(job: Job, side: int, updates: int, seed: int) -> list[Tensor]:
+def _fit_patches(job: Job, side: int, updates: int, seed: int) -> list[Tensor]:
     attack = Patch(side=side, position=None, steps=max(1, updates // 20))
     return [replace(attack, seed=seed + number).fit_on(job).values for number in range(POOL)]
 

@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def layer(dimensions: int, inputs: int, outputs: int, kernel: int | tuple[int, ...], stride: int = 1) -> nn.Sequential:
+def conv_layer(dims: int, inputs: int, outputs: int, kernel: int | tuple[int, ...], stride: int = 1) -> nn.Sequential:
     """A convolution, batch norm and ReLU, which divide each side by `stride`."""
-    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if dimensions == 2 else (nn.Conv3d, nn.BatchNorm3d)
-    sides = (kernel,) * dimensions if isinstance(kernel, int) else kernel
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if dims == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    sides = (kernel,) * dims if isinstance(kernel, int) else kernel
     padding = tuple((side - stride + 1) // 2 for side in sides)
     return nn.Sequential(
         convolution(inputs, outputs, sides, stride, padding, bias=False),  # type: ignore[arg-type]
@@ -25,12 +25,12 @@ class DenseBlock(nn.Module):
         kernel = (3 if frames > 1 else 1, 3, 3)
         self.layers = nn.ModuleList(
             nn.Sequential(
-                *([layer(3, channels, bottleneck, 1)] if channels > bottleneck else []),
-                layer(3, min(channels, bottleneck), growth, kernel),
+                *([conv_layer(3, channels, bottleneck, 1)] if channels > bottleneck else []),
+                conv_layer(3, min(channels, bottleneck), growth, kernel),
             )
             for channels in range(inputs, inputs + layers * growth, growth)
         )
-        self.transition = layer(3, inputs + layers * growth, width, 1)
+        self.transition = conv_layer(3, inputs + layers * growth, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         for grow in self.layers:

@@ -14,9 +14,9 @@ from torch.nn import functional as F
 from feint.core.errors import FeintError, require
 from feint.core.extras import optional
 from feint.core.progress import task
-from feint.video.boxes import corners, scaled
+from feint.video.boxes import corners, scale_boxes
 from feint.video.detector import CONFIDENCE, Detections
-from feint.video.pictures import image as as_bytes
+from feint.video.pictures import to_image
 
 # The nearest that torch has to each of Pillow's filters. For any other it is bilinear.
 INTERPOLATION = {Resampling.NEAREST: "nearest-exact", Resampling.BICUBIC: "bicubic", Resampling.LANCZOS: "bicubic"}
@@ -63,7 +63,7 @@ class HubDetector(nn.Module):
         logits, relative = found.logits.float(), found.pred_boxes.float()
         exclusive = logits.shape[2] > len(self.classes)  # the last class is "no object"
         log_scores = logits.log_softmax(2)[..., :-1] if exclusive else F.logsigmoid(logits)
-        boxes = scaled(corners(relative[..., :2], relative[..., 2:]), shape[1], shape[0])
+        boxes = scale_boxes(corners(relative[..., :2], relative[..., 2:]), shape[1], shape[0])
         return Queries(boxes, log_scores, logits, relative, shape)
 
     def postprocess(self, outputs: Queries) -> list[Detections]:
@@ -72,7 +72,7 @@ class HubDetector(nn.Module):
         return [Detections(found["boxes"], found["scores"], found["labels"]) for found in results]
 
     def _process(self, images: Tensor, **settings: bool) -> dict[str, Tensor]:
-        pictures = [Image.fromarray(as_bytes(image)) for image in images]
+        pictures = [Image.fromarray(to_image(image)) for image in images]
         inputs = self.processor(images=pictures, return_tensors="pt", **settings)
         inputs["pixel_values"] = inputs["pixel_values"].float()  # they stay bytes if nothing rescales them
         return {name: tensor.to(images.device) for name, tensor in inputs.items()}
@@ -130,7 +130,7 @@ def load_hub(name: str) -> HubDetector:
     return HubDetector(network.float(), processor)
 
 
-def hub_file(name: str, file: str) -> Path:
+def download_file(name: str, file: str) -> Path:
     hub = optional("huggingface_hub", "hub", f"--stem {name}")
     with _explain_errors(f"--stem {name}"):
         return Path(hub.hf_hub_download(name, file))

@@ -10,15 +10,15 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from feint.core.errors import FeintError, require
-from feint.video.models.blocks import layer
-from feint.video.models.hub import hub_file
+from feint.video.models.blocks import conv_layer
+from feint.video.models.hub import download_file
 
 
-def plain_stem(layers: Sequence[tuple[int, int, int]]) -> tuple[nn.Module, int, int]:
+def build_conv_stem(layers: Sequence[tuple[int, int, int]]) -> tuple[nn.Module, int, int]:
     """The stem, its channels and its stride, from (width, kernel, stride) for each layer. Width 0 is pooling."""
     stem, channels = nn.Sequential(), 3
     for width, kernel, stride in layers:
-        stem.append(layer(2, channels, width, kernel, stride) if width else nn.MaxPool2d(kernel, stride))
+        stem.append(conv_layer(2, channels, width, kernel, stride) if width else nn.MaxPool2d(kernel, stride))
         channels = width or channels
     return stem, channels, prod(stride for _, _, stride in layers)
 
@@ -33,7 +33,7 @@ class ResidualStem(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
-        self.first = nn.Sequential(layer(2, 3, 64, 7, 2), nn.MaxPool2d(3, 2, 1))
+        self.first = nn.Sequential(conv_layer(2, 3, 64, 7, 2), nn.MaxPool2d(3, 2, 1))
         self.blocks = nn.Sequential(_Residual(64, 64), _Residual(64, 64), _Residual(64, 128), _Residual(128, 128))
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class ResidualStem(nn.Module):
 
     def load_pretrained(self, name: str) -> None:
         """From a ResNet-18 in the transformers layout, such as microsoft/resnet-18: a hub name, or a folder."""
-        path = Path(name, "model.safetensors") if Path(name).is_dir() else hub_file(name, "model.safetensors")
+        path = Path(name, "model.safetensors") if Path(name).is_dir() else download_file(name, "model.safetensors")
         try:
             weights = {key.removeprefix("resnet."): value for key, value in safetensors.torch.load_file(path).items()}
         except (OSError, SafetensorError) as error:
@@ -64,8 +64,8 @@ class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        self.first, self.second = layer(2, inputs, outputs, 3, stride), layer(2, outputs, outputs, 3)[:2]
-        self.shortcut = layer(2, inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
+        self.first, self.second = conv_layer(2, inputs, outputs, 3, stride), conv_layer(2, outputs, outputs, 3)[:2]
+        self.shortcut = conv_layer(2, inputs, outputs, 1, stride)[:2] if stride > 1 else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.second(self.first(x)) + self.shortcut(x)

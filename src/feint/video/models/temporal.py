@@ -13,8 +13,8 @@ from feint.core.errors import choose, require
 from feint.core.step import State
 from feint.video.detector import Detections, Detector
 from feint.video.models import yolo
-from feint.video.models.blocks import DenseBlock, Reduction, layer
-from feint.video.models.stems import ResidualStem, plain_stem
+from feint.video.models.blocks import DenseBlock, Reduction, conv_layer
+from feint.video.models.stems import ResidualStem, build_conv_stem
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,13 @@ class TemporalDetector(nn.Module):
         self.frames, self.classes, self.size = frames, list(classes), (int(size[0]), int(size[1]))
         self.recipe: dict[str, Any] = {"kind": "detector", "name": name, "frames": frames, "classes": self.classes}
         self.recipe |= {"size": list(self.size), "residual": residual, "stride": stride}
-        self.stem, channels, self.stem_stride = (ResidualStem(), 128, 8) if residual else plain_stem(preset.stem)
+        self.stem, channels, self.stem_stride = (ResidualStem(), 128, 8) if residual else build_conv_stem(preset.stem)
         self.blocks = nn.ModuleList()
         for layers in preset.blocks[1:] if residual and len(preset.blocks) > 3 else preset.blocks:
             self.blocks.append(DenseBlock(channels, layers, preset.growth, preset.bottleneck, preset.width, frames))
             channels = preset.width
         self.reductions = nn.Sequential(*(Reduction(channels) for _ in range((frames - 1).bit_length())))
-        self.head = yolo.Head(layer(2, channels, channels, 3), channels, len(classes))
+        self.head = yolo.Head(conv_layer(2, channels, channels, 3), channels, len(classes))
         self.register_buffer("anchors", torch.ones(yolo.ANCHORS, 2))
 
     def forward(self, clips: Tensor) -> yolo.Candidates:

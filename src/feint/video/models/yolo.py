@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from feint.core.step import State
-from feint.video.boxes import corners, covered, generalised_iou, iou
+from feint.video.boxes import corners, coverage, generalised_iou, iou
 
 ANCHORS, POSITIVES = 8, 6
 
@@ -26,12 +26,12 @@ class Head(nn.Sequential):
     def __init__(self, hidden: nn.Module, channels: int, classes: int) -> None:
         last = nn.Conv2d(channels, ANCHORS * (5 + classes), 1)
         nn.init.normal_(last.weight, std=0.01)
-        # Nearly every candidate is background, and starting from that belief spares the first updates.
+        # Nearly every candidate is background, so objectness starts low, which saves the first updates.
         last.bias = nn.Parameter(torch.tensor([0.0, 0, 0, 0, -6, *[0] * classes]).repeat(ANCHORS))
         super().__init__(hidden, last)
 
 
-def cluster(sides: Tensor, generator: torch.Generator) -> Tensor:
+def cluster_anchors(sides: Tensor, generator: torch.Generator) -> Tensor:
     """(8, 2) anchors for boxes with these widths and heights: k-means with 1 - IoU as the distance, smallest first."""
     tries = [_k_means(sides, generator) for _ in range(10)]
     centres = min(tries, key=lambda centres: float(_distances(sides, centres).amin(1).mean()))
@@ -70,7 +70,7 @@ def decode(maps: Tensor, anchors: Tensor, stride: int) -> Candidates:
 def loss(found: Candidates, targets: State) -> Tensor:
     """(N,). Each box trains its six best-overlapping anchors, by generalised IoU and cross-entropy.
 
-    Objectness learns the IoU that was reached, by a focal loss that spares candidates in ignored boxes.
+    Objectness learns the IoU that was reached, by a focal loss that skips candidates in ignored boxes.
     """
     truth, labels = targets["boxes"][:, :, None], targets["labels"]
     real = (labels >= 0)[..., None]
@@ -83,7 +83,7 @@ def loss(found: Candidates, targets: State) -> Tensor:
     positive = ((2 * (1 - generalised_iou(boxes, truth)) - named / 2) * real).sum((1, 2))
     reached = iou(boxes.detach(), truth).clamp_min(0.05) * real
     aim = torch.zeros_like(found.objectness).scatter_reduce(1, chosen.flatten(1), reached.flatten(1), "amax")
-    spared = (covered(found.boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5) & (aim == 0)
+    skipped = (coverage(found.boxes.detach()[:, None], targets["ignore"][:, :, None]).amax(1) > 0.5) & (aim == 0)
     entropy = F.binary_cross_entropy_with_logits(found.objectness, aim, reduction="none")
-    focal = (entropy * (found.objectness.sigmoid() - aim).square() * ~spared).sum(1)
+    focal = (entropy * (found.objectness.sigmoid() - aim).square() * ~skipped).sum(1)
     return torch.add(positive, focal, alpha=2) / (4 * POSITIVES)
