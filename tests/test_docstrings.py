@@ -34,7 +34,9 @@ EXAMPLES = {example.name: example for example in examples() if example.examples}
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] if name.endswith(SLOW) else []) for name in EXAMPLES]
 )
-def test_an_example_gives_what_it_prints(name, tmp_path, monkeypatch):
+def test_an_example_gives_what_it_prints(name, tmp_path, monkeypatch, request):
+    if name.endswith(SLOW):
+        request.getfixturevalue("hasty_monitors")
     monkeypatch.chdir(tmp_path)
     complaints = []
     assert not doctest.DocTestRunner(verbose=False).run(EXAMPLES[name], out=complaints.append).failed, complaints[0]

@@ -7,9 +7,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, hasty_monitors):
     monkeypatch.chdir(tmp_path)
-    return lambda name: runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+    return lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
 
 
 def test_own_classifier(run, capsys):
@@ -32,7 +32,7 @@ def test_ci_gate(run):
 def test_new_attack(run, capsys):
     run("new_attack")
     name, success, *_ = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("drift")).split()
-    assert (name, success) != ("drift", "0%")
+    assert name == "drift" and int(success.removesuffix("%")) > 0
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ PROMISES = {"series": "series/attacks/test_promises.py", "video": "video/test_at
 
 
 @pytest.fixture(params=FILES)
-def task(request, tmp_path, monkeypatch):
+def task(request, tmp_path, monkeypatch, hasty_monitors):
     package = import_module(f"feint.{request.param}.attacks")
     monkeypatch.setitem(REGISTRY, request.param, list_attacks(request.param))
     (tmp_path / "attacks").mkdir()

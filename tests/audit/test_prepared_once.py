@@ -32,7 +32,7 @@ def counts(monkeypatch):
     return counted
 
 
-def test_a_series_audit_probes_and_tunes_the_model_once(counts):
+def test_a_series_audit_probes_and_tunes_the_model_once(counts, hasty_monitors):
     model = toys.Linear(DATA.train.x, DATA.train.y)
     series.audit(model, DATA, effort="quick", judges=["roughness"], limit=8, quiet=True)
     assert counts["probed", model] == counts["tuned", model] == 1

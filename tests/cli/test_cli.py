@@ -42,21 +42,22 @@ def test_info(run):
     assert "'1': 100" in run("series info GunPoint")[1]
 
 
-def test_train_then_gate(run):
+def test_train_then_gate(run, hasty_monitors):
     assert run("series train waves.npz --model patchtst --effort quick --out m.safetensors --quiet")[::2] == (0, "")
     assert feint.load("m.safetensors").classes == ["0", "1"]
     audit = "series audit waves.npz --model m.safetensors --effort quick --attacks pgd --judge outlier --fail-under 0.9"
     assert [run(f"{audit} --eps {eps}")[0] for eps in ("1/100", "1")] == [0, 1]
 
 
-def test_quiet_is_silent_even_when_the_audit_trains(run):
+def test_quiet_is_silent_even_when_the_audit_trains(run, hasty_monitors, monkeypatch):
+    monkeypatch.setitem(feint.series.training.UPDATES, "quick", 60)
     assert run("series audit waves.npz --model patchtst --effort quick --attacks pgd --judge outlier --quiet")[::2] == (
         0,
         "",
     )
 
 
-def test_limits_reach_the_attacks(run):
+def test_limits_reach_the_attacks(run, hasty_monitors):
     limits = "--eps 1.5,0.1 --quantum 0.25 --bounds 2,4.5 --only-channels 0 --only-steps 2:20 --target 1"
     assert run(f"series audit waves.npz --model mine.py:load --effort quick --attacks pgd {limits} --out out")[0] == 0
     stored = np.load("out/adversarial.npz")

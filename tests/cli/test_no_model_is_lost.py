@@ -171,7 +171,7 @@ def test_advice_to_train_otherwise_names_another_folder():
 
 
 @pytest.mark.slow
-def test_hardening_repeats_and_its_monitor_serves_its_own_model_alone(run, monkeypatch):
+def test_hardening_repeats_and_its_monitor_serves_its_own_model_alone(run, monkeypatch, hasty_monitors):
     monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], attacks=("pgd",)))
     monkeypatch.setattr("feint.series.hardening.guard.JUDGES", ["outlier"])
     harden = "series harden waves.npz --model mine.py:load --updates 2 --effort quick --limit 2 --out H"

@@ -87,6 +87,7 @@ def test_reuse_pastes_the_pools_patches_on_some_clips(known):
     assert change.any(1).any(1).sum((1, 2)).max() <= (1.25 * 8 + 2) ** 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "threat"), [(name, threat) for name, method in METHODS.items() for threat in method.threats]
 )

@@ -1,14 +1,18 @@
 """What holds for every attack in the registry."""
 
 import random
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import fields
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 import toys
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from feint import FeintError, series
 from feint.audit.attack import list_attacks
@@ -231,8 +235,22 @@ def test_a_batch_that_runs_out_of_memory_is_halved(make):
 
 @pytest.fixture(scope="module", params=MODELS)
 def trained(request):
-    model, (x, y) = series.train(request.param, DATA.train, updates=60, quiet=True), toys.waves(100, seed=2)
-    return model, float(series.Minimal(steps=10, restarts=0)(model, x[:16], y[:16]).size.quantile(0.75)) * 1.3
+    with patch("feint.core.training.has_bfloat16", return_value=False):  # the same model on every processor
+        model, (x, y) = series.train(request.param, DATA.train, updates=60, quiet=True), toys.waves(100, seed=2)
+    sizes = series.Minimal(steps=10, restarts=0, tuned=False)(model, x[:16], y[:16]).size
+    return model, float(sizes.quantile(0.75)) * 1.3
+
+
+class WideProducts(TorchDispatchMode):
+    """Multiplies bfloat16 as the hardware does, summing in float32. Without that hardware, torch is far slower."""
+
+    PRODUCTS = ("convolution", "convolution_backward", "mm", "addmm", "bmm")
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if operation.overloadpacket.__name__ not in self.PRODUCTS or args[0].dtype != torch.bfloat16:
+            return operation(*args, **(kwargs or {}))
+        wide = tree_map_only(torch.Tensor, torch.Tensor.float, args)
+        return tree_map_only(torch.Tensor, torch.Tensor.bfloat16, operation(*wide, **(kwargs or {})))
 
 
 @pytest.mark.slow
@@ -243,7 +261,9 @@ def test_half_precision_succeeds_as_often_as_plain_float32(make, trained, monkey
     (model, eps), (x, y) = trained, toys.waves(100, seed=2)
     with frozen(model):
         assert Tuner(model, x).fastest.half
-    tuned, plain = (make(eps=eps, tuned=tuned)(model, x, y).fooled.sum() for tuned in (True, False))
+    with WideProducts() if make().gradients and not torch.ops.mkldnn._is_mkldnn_bf16_supported() else nullcontext():
+        tuned = make(eps=eps)(model, x, y).fooled.sum()
+    plain = make(eps=eps, tuned=False)(model, x, y).fooled.sum()
     # Half of these series sit on the budget's edge. A search that zigzags between model and guide amplifies rounding.
     # The tuned path may win a few more: it polishes near misses, and the plain model confirms every win.
     assert -5 <= plain - tuned <= (3 if make().guides else 1)

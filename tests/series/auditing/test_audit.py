@@ -63,7 +63,8 @@ def test_the_default_budget_on_gunpoint():
     assert float(default_eps(stats, "l2")) == pytest.approx(0.1 * 150**0.5, rel=0.01)
 
 
-def test_a_seed_repeats_and_the_trained_model_is_saved(audit, tmp_path):
+def test_a_seed_repeats_and_the_trained_model_is_saved(audit, tmp_path, monkeypatch):
+    monkeypatch.setitem(series.training.UPDATES, "quick", 60)
     state = torch.get_rng_state()
     first, second = (audit("patchtst", DATA, out=tmp_path, limit=8) for _ in range(2))
     assert untimed(dict(first.fields)) == untimed(dict(second.fields)) and torch.equal(state, torch.get_rng_state())
