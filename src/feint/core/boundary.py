@@ -66,6 +66,8 @@ class Walk:
 
     def _try(self, ray: Tensor, change: Tensor, won: Tensor, stride: float) -> tuple[Tensor, Tensor, Tensor]:
         candidate, wins = to_boundary(self.ask, ray, stride=stride)
+        # A quantised model may slip on the unchanged input in one batch, and there is no walking on from zero.
+        wins &= candidate.flatten(1).any(1)
         better = wins & (~won | (norm(candidate, self.norm) < norm(change, self.norm)).flatten())
         return torch.where(batch_view(better, change), candidate, change), won | wins, better
 
