@@ -12,6 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
+from torch.export import Dim
 from torch.nn import functional as F
 
 from feint import FeintError, series
@@ -37,6 +38,12 @@ MODELS = {
     "embedding first": lambda: wrapped(lambda f, x: (x.flatten(1)[:, :8], f(x))),
     "loss first": lambda: wrapped(lambda f, x: (f(x).sum(), f(x), None)),
     "logits and softmax": lambda: wrapped(lambda f, x: [f(x), f(x).softmax(1)]),
+    "auxiliary head": lambda: wrapped(lambda f, x: (f(x), x[:, :, 3])),
+    "one logit and an embedding": lambda: wrapped(lambda f, x: (f(x).diff(), x[:, :, 3])),
+    "float64 logits with an offset": lambda: wrapped(lambda f, x: f(x).double() + 1e9),
+    "batches of up to 5": lambda: torch.export.export(
+        LINEAR, (X[:3],), dynamic_shapes=({0: Dim("n", max=5)},)
+    ).module(),
     "dict": lambda: wrapped(lambda f, x: {"features": x.flatten(1), "scores": f(x)}),
     "prediction_logits": lambda: wrapped(lambda f, x: {"hidden": x[:, :, 0], "prediction_logits": f(x)}),
     "prediction_outputs": lambda: wrapped(lambda f, x: SimpleNamespace(prediction_outputs=f(x))),
@@ -57,7 +64,11 @@ def test_an_ordinary_model_gets_the_closed_form(make):
     model = make()
     assert torch.equal(series.PGD(eps=EPS)(model, X, Y).fooled, DISTANCE < EPS)
     torch.testing.assert_close(series.Minimal()(model, X, Y).size, DISTANCE, rtol=0.01, atol=0)
-    assert series.PGD(eps=1)(model, X[:1], Y[:1]).fooled.all()
+
+
+@pytest.mark.parametrize("name", ["embedding first", "squeezed input", "squeezed output", "batch of 4"])
+def test_one_series_is_enough(name):
+    assert [bool(series.PGD(eps=eps)(MODELS[name](), X[:1], Y[:1]).fooled) for eps in (0.01, 1)] == [False, True]
 
 
 def test_one_series_with_huge_logits_does_not_blunt_the_search_on_the_others():
@@ -70,7 +81,8 @@ def test_one_series_with_huge_logits_does_not_blunt_the_search_on_the_others():
 def test_float64_series_far_from_zero(offset, module, audit):
     model = toys.Wrapped(nn.Linear(1, 1).double(), lambda _, x: LINEAR((x - offset).float()))
     model, x = model if module else model.forward, X.double() + offset
-    assert torch.equal(series.PGD(eps=EPS)(model, x, Y).fooled, DISTANCE < EPS)
+    for bounds in (None, (offset + 1.3, offset + 5.7)):
+        assert torch.equal(series.PGD(eps=EPS, bounds=bounds)(model, x, Y).fooled, DISTANCE < EPS)
     with pytest.raises(FeintError, match="float32"):
         audit(model, series.Data(DATA.train.x.double() + offset, DATA.train.y, x, Y), eps=EPS)
 
@@ -97,19 +109,76 @@ def test_nan_inside_the_budget_fails_a_gate_unless_bounds_rule_it_out(audit):
     assert audit(model, DATA, bounds=(low, 9), **options).gate["passed"]
 
 
-def test_a_gradient_that_is_hidden_on_one_channel_is_refused():
-    model = wrapped(lambda f, x: f(torch.cat([(x[:, :1] * 100).round() / 100, x[:, 1:]], 1)))
+def rounded(x):
+    return (x * 500).round() / 500
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda x: torch.cat([rounded(x[:, :1]), x[:, 1:]], 1),
+        lambda x: torch.cat([rounded(x[..., :12]), x[..., 12:]], 2),
+        lambda x: rounded(x) + 0.01 * (x - 3).mean((1, 2), keepdim=True),
+        lambda x: (x / (step := x.amax((1, 2), keepdim=True) / 127)).round() * step,
+    ],
+    ids=["one channel", "half of the steps", "beside a smooth path", "by each series' own scale"],
+)
+def test_a_gradient_that_is_partly_hidden_is_not_robustness(hide, audit):
+    model = wrapped(lambda f, x: f(hide(x)))
     for attack in (series.PGD(eps=EPS), series.Minimal()):
         with pytest.raises(FeintError, match="gradient"):
             attack(model, X, Y)
+    with pytest.raises(FeintError, match="gradient"):
+        series.adversarial_training(model, DATA.train, updates=1, quiet=True)
+    assert not audit(model, DATA, eps=0.01, attacks="pgd", fail_under=0.5, limit=6).gate["passed"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda f, x: f(x + (rounded(x) - x).detach()),
+        lambda f, x: f(x.bfloat16().float()).bfloat16(),
+        lambda f, x: f(x) + 0.3 * (40 * x).sin().mean(2),
+        lambda f, x: f(F.dropout(x - 3, 0.01) + 3),
+        lambda f, x: x.amax(2) * torch.tensor([1, 0]) - 2,
+    ],
+    ids=["straight through", "bfloat16", "ripples", "dropout", "maximum"],
+)
+def test_a_rough_but_sound_gradient_is_not_refused(function):
+    model = wrapped(function)
+    assert series.PGD(eps=1e-3)(model, X, Y).size.max() <= 1e-3 >= series.PGD(eps=1e-3)(model, X[:1], Y[:1]).size
+
+
+def test_series_in_a_flat_spot_of_a_sound_model_are_searched_by_queries():
+    """The margin is clipped at a level that every series exceeds, so none has a gradient."""
+    model = wrapped(lambda f, x: f(x).diff().clamp(-1, 1))
+    result = series.Minimal()(model, X, Y)
+    assert result.notes["flat"].sum() >= 6 and 1 <= (result.size / DISTANCE).median() < 1.2
+
+
+def test_large_outputs_do_not_hide_a_dependence_on_the_batch():
+    """A series at a time, this model is at chance."""
+    assert series.evaluate(wrapped(lambda f, x: f(x - x.mean(0) + 3) + 1e4), DATA.test).accuracy == 0.5
+    with pytest.raises(FeintError, match="others in its batch"):
+        series.evaluate(wrapped(lambda f, x: F.pad(f(x - x.mean(0) + 3), (0, 2), value=-1e9)), DATA.test)
+
+
+def test_an_own_mask_is_kept_within_the_audits(audit):
+    report = audit(LINEAR, DATA, attacks=[series.PGD(eps=1, mask=[[True], [False]])], only_steps=[(0, 12)], limit=48)
+    changed = (report.adversarial["pgd"].adversarial != DATA.test.x).any(0)
+    assert torch.equal(changed, series.mask(X, [0], [(0, 12)]))
 
 
 class Remembering(nn.Module):
     last = None
 
+    def __init__(self, only_last=False):
+        super().__init__()
+        self.only_last = only_last
+
     def forward(self, x):
         logits = LINEAR(x) + (0 if self.last is None else self.last)
-        self.last = logits.detach().mean(0)
+        self.last = (LINEAR(x)[-1] if self.only_last else logits.mean(0)).detach()
         return logits
 
 
@@ -119,11 +188,12 @@ class Remembering(nn.Module):
         (wrapped(lambda f, x: f(x - x.mean(0) + 3)), "others in its batch"),
         (wrapped(lambda f, x: f(x).cumsum(0)), "others in its batch"),
         (Remembering(), "state from one batch to the next"),
-        (wrapped(lambda f, x: (x[:, :, 3], f(x))), "tuple"),
+        (Remembering(only_last=True), "state from one batch to the next"),
+        (wrapped(lambda f, x: (f(x).flip(1), x[:, :, 3], x[:, :, :3].sum(1), F.pad(f(x), (0, 1), value=-99))), "tuple"),
         (wrapped(lambda f, x: {}["key"]), r"KeyError: 'key'\. Check that the model was made for this data[^-]*$"),
         (wrapped(lambda f, x: nn.Conv1d(24, 2, 2)(x)[..., 0]), "--layout nlc"),
     ],
-    ids=["batch statistics", "recurrent over the batch", "state", "two tables", "own error", "layout"],
+    ids=["batch statistics", "recurrent over the batch", "state", "last call", "two tables", "own error", "layout"],
 )
 def test_a_model_that_cannot_be_read_is_refused_with_the_cause(model, message, audit):
     for call in (lambda: series.PGD(eps=EPS)(model, X, Y), lambda: audit(model, DATA)):

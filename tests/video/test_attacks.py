@@ -222,3 +222,31 @@ def test_a_detector_that_remembers_the_last_call_is_refused(unseen):
     seen = []
     with pytest.raises(FeintError, match="keeps a state"):
         video.evaluate(wrapped(lambda forward, x: seen.append(1) or forward(x + len(seen) / 255)), unseen)
+
+
+def test_one_clip_without_a_gradient_is_noticed(known, unseen):
+    """The corner pixel tells the clips apart."""
+    marker = frames(unseen)[1, -1, :, -1, 0]
+
+    def hide(x):
+        chosen = ((x[:, -1, :, -1, 0] - marker).abs() < 0.5 / 255).all(1)
+        return torch.where(chosen.view(-1, 1, 1, 1, 1), x.detach(), x)
+
+    model, attack = wrapped(lambda forward, x: forward(hide(x))), video.InstancePatch(side=8, steps=3)
+    with pytest.raises(FeintError, match="gradient"):
+        attack(model, unseen)
+    assert "query-noise" in video.audit(model, known, unseen, attacks=[attack], effort="quick", quiet=True).attacks
+
+
+def test_hardening_takes_a_fixed_batch_and_refuses_a_hidden_gradient(known):
+    class Single(squares.Learner):
+        def logits(self, clips):
+            return super().logits(clips.view(1, *clips.shape[1:]))
+
+    class Rounding(squares.Learner):
+        def logits(self, clips):
+            return super().logits((clips * 255).round() / 255)
+
+    assert video.adversarial_training(Single(), known, updates=2, quiet=True).fitted.updates == 2
+    with pytest.raises(FeintError, match="gradient"):
+        video.adversarial_training(Rounding(), known, updates=2, quiet=True)

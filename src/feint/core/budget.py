@@ -35,7 +35,7 @@ class Budget:
     def confine(self, change: Tensor, x: Tensor) -> Tensor:
         """`change` brought within every limit but the quantum. Differentiable."""
         if self.bounds is not None:
-            change = change.clamp(self.bounds[0] - x.nan_to_num(), self.bounds[1] - x.nan_to_num())
+            change = change.clamp(*((bound - x.nan_to_num()).to(change.dtype) for bound in self.bounds))
         change = torch.where(self.free(x), change, 0)
         if self.eps is None:
             return change
@@ -67,7 +67,7 @@ class Budget:
         reach = torch.full_like(change, torch.inf) if self.eps is None else self.eps.expand_as(change)
         if self.bounds is not None:
             room = torch.where(change > 0, self.bounds[1] - x, x - self.bounds[0])
-            reach = reach.minimum(room.nan_to_num(0))
+            reach = reach.minimum(room.nan_to_num(0).to(reach.dtype))
         # 0.3 / 0.1 falls just short of 3 in floating point.
         count = (change / quantum).round().abs().minimum((reach / quantum * (1 + 1e-6)).floor())
         return change.sign() * torch.where(quantum > 0, count * quantum, change.abs()).minimum(reach)

@@ -29,12 +29,17 @@ class Additive:
     budget: Budget
 
     def __call__(self, z: Tensor, state: State) -> Tensor:
-        budget, x = self.budget_of(state), state["x"]
+        budget, x = self.budget_of(state), precise_input(state)
         return budget.snap(z * state["unit"] * budget.free(x), x)
 
     def project(self, z: Tensor, state: State) -> Tensor:
-        return self.budget_of(state).confine(z * state["unit"], state["x"]) / state["unit"]
+        return self.budget_of(state).confine(z * state["unit"], precise_input(state)) / state["unit"]
 
     def budget_of(self, state: State) -> Budget:
         bounds = (state["low"], state["high"]) if "low" in state else self.budget.bounds
         return replace(self.budget, eps=state.get("eps"), bounds=bounds)
+
+
+def precise_input(state: State) -> Tensor:
+    """`x`, in float64 if it came so. Changes stay in float32, which holds them well however far from zero `x` is."""
+    return state.get("x64", state["x"])

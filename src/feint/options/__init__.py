@@ -77,7 +77,7 @@ class DeviceOptions(TypedDict, total=False):
 
 class RunOptions(DeviceOptions, total=False):
     effort: Annotated[str, Option("LEVEL", "quick, standard or thorough.", "standard")]
-    seed: Annotated[int, Option("N", "Seeds everything that is random.", 0, int)]
+    seed: Annotated[int, Option("N", "Seeds everything that is random. [default: 0]", 0, int)]
     force: Annotated[bool, Option("", "Replace a different model or monitor in --out.", False, bool)]
 
 

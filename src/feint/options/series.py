@@ -41,7 +41,9 @@ class DataOptions(SourceOptions, ClassOptions, total=False):
 
 
 class ModelOptions(TypedDict, total=False):
-    layout: Annotated[Literal["ncl", "nlc"] | None, Option("ncl|nlc", "nlc if the model takes (N, L, C).")]
+    layout: Annotated[
+        Literal["ncl", "nlc"] | None, Option("ncl|nlc", "nlc if the model takes (N, L, C). [default: ncl]")
+    ]
     thresholds: Annotated[Any, Option("P,Q", "The probabilities above which labels count.", **AMOUNTS)]
     fill: Annotated[float | None, Option("X", "What the model gets for missing values. [default: NaN]", parse=float)]
     output: Annotated[Any, Option("KIND", "logits, probabilities or log-probabilities. [default: found by trying]")]

@@ -16,8 +16,8 @@ def _parse_match(text: str) -> dict[str, str]:
 
 
 class DataOptions(TypedDict, total=False):
-    frames: Annotated[int | None, Option("N", "The frames in a clip. [default: the detector's, or 4]", parse=int)]
-    stride: Annotated[int | None, Option("N", "Takes every Nth frame. [default: the detector's, or 1]", parse=int)]
+    frames: Annotated[int | None, Option("N", "The frames in a clip. [default: a given detector's, or 4]", parse=int)]
+    stride: Annotated[int | None, Option("N", "Takes every Nth frame. [default: a given detector's, or 1]", parse=int)]
     classes: Annotated[
         str | Sequence[str] | None, Option("A,B", "The classes. [default: the detector's, or the layout's usual ones]")
     ]

@@ -21,14 +21,15 @@ HUGE = 1e30
 class Signature:
     """How the model has to be called, as far as probing it has shown.
 
-    It takes `dtype`, in batches of exactly `fixed_batch` or of at least `least_batch` series, and returns its scores
-    as the `item` of several. An estimator that `predicts` decides by that method. A `batch_sensitive` model, such
-    as a dynamically quantised one, rounds differently in each batch.
+    It takes `dtype`, in batches of exactly `fixed_batch` or of `least_batch` to `most_batch` series, and returns its
+    scores as the `item` of several. An estimator that `predicts` decides by that method. A `batch_sensitive` model,
+    such as a dynamically quantised one, answers a little differently in each batch.
     """
 
     dtype: torch.dtype | None = None
     fixed_batch: int | None = None
     least_batch: int = 1
+    most_batch: int = 1 << 62
     item: int = 0
     predicts: bool = False
     batch_sensitive: bool = False
@@ -130,7 +131,7 @@ class Classifier:
 
     def split(self, x: Tensor) -> Sequence[Tensor]:
         """`x` in batches that the model takes, the last one filled up with repeats."""
-        size = self.signature.fixed_batch or max(len(x), self.signature.least_batch)
+        size = self.signature.fixed_batch or min(max(len(x), self.signature.least_batch), self.signature.most_batch)
         if missing := -len(x) % size:
             x = torch.cat([x, x[-1:].expand(missing, -1, -1)])
         return [x] if len(x) == size else x.split(size)
@@ -167,4 +168,6 @@ class Classifier:
             logits = activation.undo(scores, logarithms=self.output == "log-probabilities", exclusive=exclusive)
         if self.signature.predicts:
             logits = estimators.follow_predict(self.model, self.as_input(x), logits, self.multilabel)
+        if logits.dtype == torch.float64 and logits.shape[1] > 1 and not self.multilabel:
+            logits = logits - logits.detach().amax(1, keepdim=True).clamp(-HUGE, HUGE)  # float32 can't hold an offset
         return logits.float()

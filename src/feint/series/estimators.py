@@ -45,5 +45,7 @@ def follow_predict(estimator: Any, x: Tensor, logits: Tensor, multilabel: bool) 
 
 
 def _as_array(estimator: Any, x: Tensor) -> Any:
-    """scikit-learn's own estimators take the series flattened."""
-    return (x.flatten(1) if hasattr(estimator, "n_features_in_") else x).detach().cpu().numpy()
+    """scikit-learn's own estimators take the series flattened. One that was fitted on (N, C, L) counts C features."""
+    features = getattr(estimator, "n_features_in_", None)
+    whole = features is None or features == x.shape[1] != x[0].numel()
+    return (x if whole else x.flatten(1)).detach().cpu().numpy()

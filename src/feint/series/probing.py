@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,8 +17,8 @@ from feint.series.classifier import Classifier
 from feint.series.formats.records import name_of
 from feint.series.outputs import LastActivation, Output, as_scores, select_scores, unpack
 
-PROBED = 4
-"""How many series are tried."""
+PROBED, FEW = 32, 4
+"""How many series tell the scores among several outputs, and how many are enough for all else."""
 
 MOST_FIXED_BATCH = 1024
 
@@ -36,9 +37,10 @@ def probe(classifier: Classifier, x: Tensor, y: Tensor | None, classes: Sequence
             "If the model decides each label by itself, say so with --thresholds 0.5.",
         )
     needed = None if y is None else y.shape[1] if multilabel else len(classes or range(max(int(y.max()) + 1, 2)))
+    labelled, x = x, x[torch.linspace(0, len(x) - 1, min(len(x), FEW)).long()]
     with torch.no_grad():
         classifier = _find_signature(replace(classifier, multilabel=multilabel), x)
-        classifier = classifier.with_signature(item=_find_item(classifier, x, y, needed))
+        classifier = classifier.with_signature(item=_find_item(classifier, labelled, y, needed))
         scores = _scores(classifier, x)
         width = scores.shape[1]
         if y is None and classifier.thresholds is not None and width > 1:
@@ -65,6 +67,8 @@ def probe(classifier: Classifier, x: Tensor, y: Tensor | None, classes: Sequence
 
 def _find_signature(classifier: Classifier, x: Tensor) -> Classifier:
     """Finds the type and the batch sizes that the model takes, starting from the usual ones."""
+    if limits := [int(limit.upper) for limit in _exported_ranges(classifier.model) if limit.upper.is_Integer]:
+        classifier = classifier.with_signature(most_batch=min(limits))
     batch, usual = x[torch.arange(max(len(x), 3)) % len(x)], next(_variants(classifier, x))
     failure = _find_failure(usual, batch)
     working = (variant for variant in _variants(classifier, x, failure) if not _find_failure(variant, batch))
@@ -79,6 +83,12 @@ def _find_signature(classifier: Classifier, x: Tensor) -> Classifier:
     # Either .squeeze() breaks a batch of one, or the batch is fixed and had the right size by chance.
     pairs = found.with_signature(least_batch=2)
     return found.with_signature(fixed_batch=len(batch)) if _find_failure(pairs, x[:1]) else pairs
+
+
+def _exported_ranges(model: object) -> list[Any]:
+    """The sizes that `torch.export` allows a model's dynamic axes, of which the batch is usually the only one."""
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    return [limit for module in modules for limit in (vars(module).get("range_constraints") or {}).values()]
 
 
 def _dtypes(classifier: Classifier, x: Tensor) -> list[torch.dtype]:
@@ -122,36 +132,35 @@ def _scores(classifier: Classifier, x: Tensor) -> Tensor:
 
 
 def _find_item(classifier: Classifier, x: Tensor, y: Tensor | None, needed: int | None) -> int:
-    """Which of the things that the model returns are its scores: those with a column for each class."""
-    batch = classifier.split(x)[0]
-    parts = enumerate(as_scores(part, batch) for part in unpack(classifier.call(batch)))
-    tables = {item: scores[: len(x)] for item, scores in parts if scores is not None}
+    """Which of the things that the model returns are its scores: by their width, or else by the labels."""
+    batch = classifier.split(x[:2])[0]
+    items = [item for item, part in enumerate(unpack(classifier.call(batch))) if as_scores(part, batch) is not None]
+    if len(items) == 1:
+        return items[0]
+    tables = {item: _scores(classifier.with_signature(item=item), x) for item in items}
     widths = {item: scores.shape[1] for item, scores in tables.items()}
-    if len(tables) == 1:
-        return next(iter(tables))
 
-    def decide(item: int) -> Tensor:
-        scores = tables[item]
-        if widths[item] > 1 and not classifier.multilabel:
-            return scores.argmax(1)
-        return (scores > (0.5 if scores.min() >= 0 and scores.max() <= 1 else 0)).long().squeeze(1)
+    def count_hits(scores: Tensor, labels: Tensor) -> int:
+        on = scores > (0.5 if scores.min() >= 0 and scores.max() <= 1 else 0)
+        said = scores.argmax(1) if scores.shape[1] > 1 and labels.ndim == 1 else on.long()
+        return int((said.flatten() == labels.flatten()).sum()) if said.numel() == labels.numel() else 0
 
-    def rank(item: int) -> Tensor:
+    def ranks(item: int) -> Tensor:
         return tables[item].argsort(1) if widths[item] > 1 else tables[item].argsort(0)
 
-    wide = [item for item in tables if max(widths[item], 2) >= (needed or 0)]
-    fitting = [item for item in wide if widths[item] == needed] or wide or list(tables)
-    first, *others = fitting
-    clear = all(torch.equal(rank(item), rank(first)) for item in others)  # such as logits and their softmax
-    if y is not None and y.ndim == 1 and len(y) > 1:
-        hits = {item: int((decide(item) == y[: len(tables[item])]).sum()) for item in {first, *wide}}
-        clear &= max(hits.values()) - hits[first] < 3
+    wide = [item for item in items if max(widths[item], 2) >= (needed or 0)] or items
+    fitting = [item for item in wide if needed in (widths[item], max(widths[item], 2))] or wide
+    if y is not None and len(x) >= 8:
+        hits = {item: count_hits(tables[item], y[: len(x)]) for item in wide}
+        fitting = [
+            item for item in wide if hits[item] > max(hits.values()) - y[: len(x)].numel() / 4 and item in fitting
+        ]
     require(
-        clear,
+        fitting and all(torch.equal(ranks(item), ranks(fitting[0])) for item in fitting),  # as logits and their softmax
         f"The model returns a tuple in which several items, of widths {list(widths.values())}, could be its scores. "
         "Return those alone, or name them as in {'logits': scores}.",
     )
-    return first
+    return fitting[0]
 
 
 def _match_classes(classifier: Classifier, classes: Sequence[str] | None, needed: int) -> list[int | None] | None:

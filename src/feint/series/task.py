@@ -101,7 +101,7 @@ class SeriesTask:
     def complete_plan(self, case: Case, plan: Plan) -> Plan:
         if plan:  # the user's own attacks keep their budget, but take the audit's other limits
             limits = {name: value for name, value in case.settings("eps", "norm").items() if value is not None}
-            return {name: attack and replace(attack, **limits) for name, attack in plan.items()}
+            return {name: attack and _confine(attack, limits, case.test.x) for name, attack in plan.items()}
         if is_estimator(case.classifier.model):
             return dict.fromkeys(WITHOUT_GRADIENTS)
         others = [name for name in list_attacks("series") if name != CONTROL]
@@ -168,3 +168,10 @@ class SeriesTask:
 
     def _adapt(self, model: Any) -> Classifier:
         return Classifier.of(model, **pick(ModelOptions, self.options))
+
+
+def _confine(attack: Attack, limits: dict[str, Any], x: torch.Tensor) -> Attack:
+    """Where both have a mask, a value may change only if both allow it."""
+    confined = replace(attack, **limits)
+    own, given = attack.budget(x).mask, confined.budget(x).mask
+    return confined if own is None or given is None else replace(confined, mask=own & given)

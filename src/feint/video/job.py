@@ -11,7 +11,7 @@ import torch
 from feint.audit.attack import explain_missing_gradient
 from feint.core.engine import PreparedModel, batched, device_of, prepare, seeded
 from feint.core.errors import require
-from feint.core.step import State, gradient
+from feint.core.step import State
 from feint.options.video import WORKING
 from feint.video.batches import read_clips, stacked
 from feint.video.clips import Clip, Clips
@@ -69,11 +69,12 @@ class Job:
         """Whether the gradient of any of these classes' scores on this clip is missing, zero or NaN."""
         x = self.batch([row])["x"].requires_grad_()
         summary = self.detector.summary(x)
-        return not all(gradient(summary[:, label], x).any() for label in labels)
+        return not all(has_gradient(summary[:, label], x).all() for label in labels)
 
-    def require_gradient(self) -> None:
+    def require_gradient(self, stuck: bool = False) -> None:
+        """`stuck` says that a search had no gradient for some clip."""
         require(
-            not (self.strict and self.blind),
+            not (self.strict and (stuck or self.blind)),
             f"{explain_missing_gradient(self.detector.backward_error)}, which isn't robustness, and this attack needs "
             "one. Use video.QueryNoise, which only queries the detector, or video.audit, which falls back on it.",
         )
@@ -94,6 +95,14 @@ class Job:
             (found,) = self.detect(stacked([clip], self.model.device)["x"])
             self.guesses[row] = found.where(found.scores >= self.confidence)
         return replace(clip, boxes=self.guesses[row].boxes, labels=self.guesses[row].labels)
+
+
+def has_gradient(term: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    """(N,): whether each clip's gradient is finite, and not zero throughout."""
+    if not term.requires_grad:
+        return x.new_zeros(len(x), dtype=torch.bool)
+    slope = torch.autograd.grad(term.sum(), x, retain_graph=True, materialize_grads=True)[0].flatten(1)
+    return slope.isfinite().all(1) & slope.any(1)
 
 
 def adapt_clips(clips: Clips, detector: Detector) -> Clips:

@@ -22,14 +22,17 @@ def measure_batch_dependence(forward: Callable[[Tensor], Tensor], x: Tensor) -> 
         with seeded(seed), torch.no_grad():  # torch's own randomness is no dependence, and an audit reports it
             return forward(batch)
 
-    first, together, again = answer(x[:1]), answer(x), answer(x[:1])
-    scale = together.abs().sort(1).values[:, :2].nan_to_num(0, 0, 0).max().clamp_min(1e-12)
+    first, second, together, third = answer(x[:1]), answer(x[:1]), answer(x), answer(x[:1])
+    # Differences are relative to the outputs' size, unless an offset or a mask makes that far more than they vary.
+    usual = together.abs().sort(1).values[:, :2].nan_to_num(0, 0, 0).max().clamp_min(1e-12)
+    most = 4 * (together.amax(0) - together.amin(0)).nan_to_num(0, 0, 0).max().clamp_min(2.5)
 
     def compare(a: Tensor, b: Tensor) -> float:
-        return float(((a - b).abs() / b.abs().clamp_min(scale)).nan_to_num(0, 0, 0).max())
+        beyond_rounding = ((a - b).abs() - 1e-6 * b.abs()).clamp_min(0)
+        return float((beyond_rounding / b.abs().clamp(usual, most)).nan_to_num(0, 0, 0).max())
 
     require(
-        compare(first, again) < ROUNDING,
+        max(compare(first, second), compare(second, third)) < ROUNDING,
         "The model gave two different answers for the same input, so it keeps a state from one batch to the next, or "
         "draws random numbers that torch's seed doesn't fix. Reset its state at the start of each call.",
     )

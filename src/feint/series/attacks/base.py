@@ -28,7 +28,7 @@ PER_ROW = ("eps", "step_size", "scale", "smoothness", "l2", "conceal")
 class Attack(Limits, shared.Attack, ABC):
     """Settings that are called as `attack(model, x, y)` and give a `Result`. A new attack implements `search`.
 
-    An attack that needs gradients raises an error where a series holds only because the model gives none.
+    An attack that needs gradients raises an error on a model that hides them.
 
     Args:
         eps: The budget: the largest `norm` of a change. Like all sizes it is in the series' own units, as one number
@@ -98,15 +98,20 @@ class Attack(Limits, shared.Attack, ABC):
         )
         with seeded(first.seed):
             if isinstance(model, PreparedModel):  # whoever prepared it has checked the series, and checks the gradients
-                return Run(attacks, model, x, y, trace).results()
+                (run := Run(attacks, model, x, y, trace)).search()
+                return run.results()
             series = as_series(x)
             labels = as_labels(y, len(series))
             device = first.device or device_of(Classifier.of(model).model, series.device)
             with prepare_classifier(model, series, labels, None, device) as prepared:
-                run = Run(attacks, prepared, series, labels, trace)
-                results = run.results()
-                run.check_gradients()
-        return [_match_input(result, x) for result in results]
+                (run := Run(attacks, prepared, series, labels, trace)).search()
+                run.check_gradients(first._query)
+        return [_match_input(result, x) for result in run.results()]
+
+    def _query(self, job: Job) -> SearchResult:
+        from feint.series.attacks.queries import Boundary  # which is an Attack itself
+
+        return Boundary(norm=self.norm).search(job)
 
     @final
     def batch_key(self) -> frozenset[tuple[str, Hashable]]:

@@ -12,7 +12,7 @@ from feint.core.budget import Budget
 from feint.core.engine import Tuned
 from feint.core.progress import part_of
 from feint.core.search import SearchResult, Stepper, make_replay, search
-from feint.core.spaces import Additive
+from feint.core.spaces import Additive, precise_input
 from feint.core.step import State
 from feint.series.classifier import Classifier
 from feint.series.evaluation import PreparedClassifier
@@ -84,7 +84,7 @@ class Job:
         return self.space.budget_of(self.state).free(self.x)
 
     def logits(self, change: Tensor, state: State) -> Tensor:
-        return self.model(state.get("x64", state["x"]) + change)
+        return self.model(precise_input(state) + change)
 
     def loss(self, logits: Tensor, state: State) -> Tensor:
         """The log-odds that the attack has won: smooth, for climbing."""
@@ -106,14 +106,14 @@ class Job:
         needed = self.state.keys() & {"x", "x64", "y", "eps", "low", "high"}
         state = {name: torch.cat([self.state[name]] * copies) for name in needed}
         with torch.no_grad():
-            logits = self.exact(state.get("x64", state["x"]) + self.allowed(change.reshape(state["x"].shape), state))
+            logits = self.exact(precise_input(state) + self.allowed(change.reshape(state["x"].shape), state))
             lead = self.lead(logits, state, exact=True)
         self.met_nan.logical_or_(lead.isnan().view(copies, -1).any(0))
         return lead.nan_to_num(-1e3).reshape(change.shape[:-2])
 
     def allowed(self, change: Tensor, state: State) -> Tensor:
-        budget = self.space.budget_of(state)
-        return budget.snap(budget.confine(change, state["x"]), state["x"])
+        budget, x = self.space.budget_of(state), precise_input(state)
+        return budget.snap(budget.confine(change, x), x)
 
     def excesses(self, change: Tensor, state: State) -> list[Tensor]:
         """For each guide, how far its score is above its threshold, with room for rounding."""

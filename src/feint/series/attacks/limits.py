@@ -55,14 +55,14 @@ def _within(values: Tensor, towards: float = 0.0) -> Tensor:
 def _bounds(low: PerChannel, high: PerChannel, x: Tensor) -> tuple[Tensor, Tensor]:
     lower, upper = per_channel("bounds", low, x), per_channel("bounds", high, x)
     require((lower < upper).all(), f"The bounds must be low then high, not {low} then {high}.")
-    outside = (x.float() < lower.float()) | (x.float() > upper.float())
+    outside = (x < lower.to(x.dtype)) | (x > upper.to(x.dtype))
     if outside.any():
         series, channel, step = outside.nonzero()[0].tolist()
         raise FeintError(
             f"Series {series} is {x[series, channel, step]:g} at channel {channel}, step {step}, outside the bounds "
             f"{lower[channel, 0]:g} to {upper[channel, 0]:g}. Give --bounds that hold the clean data, in its own units."
         )
-    return _within(lower, torch.inf), _within(upper, -torch.inf)
+    return (lower, upper) if x.dtype == torch.float64 else (_within(lower, torch.inf), _within(upper, -torch.inf))
 
 
 def _mask(mask: Any, x: Tensor) -> Tensor:

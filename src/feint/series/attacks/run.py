@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from feint.audit.attack import explain_missing_gradient
+from feint.core.budget import Budget
 from feint.core.engine import batched, repeatable
 from feint.core.errors import require
 from feint.core.norms import batch_view, norm
@@ -15,7 +16,7 @@ from feint.core.progress import part_of, task
 from feint.core.search import SearchResult, select
 from feint.core.step import State
 from feint.series.attacks.job import Job
-from feint.series.attacks.obstacles import find_finite_range, lacks_gradient
+from feint.series.attacks.obstacles import find_finite_range, find_flat, hides_gradient
 from feint.series.evaluation import PreparedClassifier, score, score_clean
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class Result:
         fooled: Whether the model misclassifies it, whatever it said before.
         size: The norm of the change, in the series' own units.
         predicted: The model's decision on it.
-        notes: What the search recorded, such as `queries`, and whether the model ever answered NaN (`met_nan`).
+        notes: What the search recorded, such as `queries`, whether the model ever answered NaN (`met_nan`), and
+            whether it was `flat` round a series that held.
 
     Example:
         >>> import torch
@@ -65,7 +67,7 @@ class Run:
         self.adversarial, self.logits = self.x.clone(), self.clean.clone()
         self.notes: State = {"met_nan": torch.zeros(len(self.x), dtype=torch.bool, device=device)}
 
-    def results(self) -> list[Result]:
+    def search(self) -> None:
         attack, job = self.attack, self._make_job(half=self.attack.gradients)
         rows = (self._attackable() & (~self._won() | (attack.attack_misclassified or self.trace))).nonzero()[:, 0]
         self._search(job, rows, lambda job, _: attack.search(job))
@@ -75,25 +77,42 @@ class Run:
         blocked = self.notes["met_nan"] & (~self._won() | attack.minimises)
         if blocked.any():
             self._search(self._make_job(half=False), blocked.nonzero()[:, 0], self._search_finite_range)
-        return self._split_results()
 
-    def check_gradients(self) -> None:
-        """Fails if a search that needs gradients had none to follow, so that its failure would pass for robustness."""
-        if not self.attack.gradients:
+    def check_gradients(self, query: Callable[[Job], SearchResult]) -> None:
+        """Keeps a failure for want of a gradient from passing for robustness.
+
+        A model that hides its gradient is refused. A sound one may be flat round some series, as where ReLUs are dead.
+        Those are noted as `flat`, and an attack that claims to be exhaustive searches them with `query` as well.
+        """
+        attempted = self._attackable() & ~self._won(self.clean)
+        rows = (attempted & (~self._won() | self.attack.minimises)).nonzero()[:, 0]
+        if not self.attack.gradients or not len(rows):
             return
-        unsure = ~self._won(self.clean) if self.attack.minimises else ~self._won()
-        rows = (unsure & self._attackable()).nonzero()[:, 0]
-        # A flat spot at the series itself does no harm if there is a slope nearby.
-        for shaken in (False, True):
-            if len(rows):
-                budget = replace(self.budget, eps=None if self.budget.eps is None else self.budget.eps[rows])
-                rows = rows[lacks_gradient(self.model, self.x[rows], self.aim[rows], budget, shaken=shaken)]
+        x, aim, budget = self.x[rows], self.aim[rows], self.attack.budget(self.x)
+        flat = self.notes["flat"] = torch.zeros_like(attempted)
+        flat[rows] = find_flat(self.model, x, aim, self._budget_of(rows)) & ~self._won(rows=rows)
+        mostly_flat = 2 * flat.sum() > attempted.sum() and not self.attack.exhaustive
         require(
-            not len(rows),
-            f"{explain_missing_gradient(self.model.adapter.signature.backward_error)} for {len(rows)} series, which "
-            f"isn't robustness, and {type(self.attack).__name__} needs one. Use series.Boundary, which only queries "
-            "the model, or series.audit, which falls back on it.",
+            not mostly_flat and not hides_gradient(self.model, x, aim, budget),
+            f"{explain_missing_gradient(self.model.adapter.signature.backward_error)}, wholly or in part, which isn't "
+            f"robustness, and {type(self.attack).__name__} needs one. Use series.Boundary, which only queries the "
+            "model, or series.audit, which falls back on it.",
         )
+        if flat.any() and self.attack.exhaustive and not self.trace:
+            self._search(self._make_job(half=False), flat.nonzero()[:, 0], lambda job, _: query(job))
+
+    def results(self) -> list[Result]:
+        undone = ~self._won() & (self.attack.minimises or self.attack.target is not None)
+        adversarial = torch.where(batch_view(undone, self.x), self.x, self.adversarial)
+        logits = torch.where(undone[:, None], self.clean, self.logits)
+        fooled = ~self.model.adapter.agrees(logits, self.y)
+        size = self._size(adversarial).masked_fill(~fooled & self.attack.minimises, torch.inf)
+        predicted = self.model.adapter.predict(logits)
+        adversarial, fooled, size, predicted = (part.to(self.home) for part in (adversarial, fooled, size, predicted))
+        notes = {name: values.to(self.home) for name, values in self.notes.items()}
+        count = len(self.x) // len(self.attacks)
+        parts = [slice(start, start + count) for start in range(0, len(self.x), count)]
+        return [Result(adversarial[p], fooled[p], size[p], predicted[p], select(notes, p)) for p in parts]
 
     def _attackable(self) -> Tensor:
         """The rows that may change, less those that are of the target class."""
@@ -172,24 +191,13 @@ class Run:
         return adversarial, logits
 
     def _apply(self, change: Tensor, rows: Tensor) -> Tensor:
-        eps = None if self.budget.eps is None else self.budget.eps[rows]
-        return replace(self.budget, eps=eps).apply(change, self.x[rows])
+        return self._budget_of(rows).apply(change, self.x[rows])
+
+    def _budget_of(self, rows: Tensor) -> Budget:
+        return replace(self.budget, eps=None if self.budget.eps is None else self.budget.eps[rows])
 
     def _size(self, adversarial: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         return norm((adversarial - self.x[rows]).nan_to_num(), self.attack.norm).flatten()
-
-    def _split_results(self) -> list[Result]:
-        undone = ~self._won() & (self.attack.minimises or self.attack.target is not None)
-        adversarial = torch.where(batch_view(undone, self.x), self.x, self.adversarial)
-        logits = torch.where(undone[:, None], self.clean, self.logits)
-        fooled = ~self.model.adapter.agrees(logits, self.y)
-        size = self._size(adversarial).masked_fill(~fooled & self.attack.minimises, torch.inf)
-        predicted = self.model.adapter.predict(logits)
-        adversarial, fooled, size, predicted = (part.to(self.home) for part in (adversarial, fooled, size, predicted))
-        notes = {name: values.to(self.home) for name, values in self.notes.items()}
-        count = len(self.x) // len(self.attacks)
-        parts = [slice(start, start + count) for start in range(0, len(self.x), count)]
-        return [Result(adversarial[p], fooled[p], size[p], predicted[p], select(notes, p)) for p in parts]
 
 
 def _stack_settings(attacks: Sequence["Attack"], x: Tensor) -> State:

@@ -14,7 +14,7 @@ from feint.audit.evidence import Evidence
 from feint.core.budget import Budget
 from feint.series.attacks.base import Attack
 from feint.series.attacks.limits import Limits
-from feint.series.attacks.obstacles import lacks_gradient
+from feint.series.attacks.obstacles import find_flat, hides_gradient
 from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
 from feint.series.auditing.monitoring import Monitoring
@@ -109,7 +109,12 @@ class Case:
     @cached_property
     def blind(self) -> Tensor:
         """The test series for which the model gives no usable gradient."""
-        return lacks_gradient(self.model, self.test.x, self.test.y, self.budget)
+        return find_flat(self.model, self.test.x, self.test.y, self.budget, by_channel=True)
+
+    @cached_property
+    def misleading(self) -> bool:
+        """Whether the model gives gradients, but they leave out much of what moves its answer."""
+        return not self.blind.all() and hides_gradient(self.model, self.test.x, self.test.y, self.budget)
 
     def settings(self, *left_out: str) -> dict[str, Any]:
         """What every attack of this audit is given."""

@@ -110,6 +110,12 @@ def query_closest_calls(case: Case) -> None:
 def blackbox(case: Case) -> Diagnostic:
     """Attacks without gradients shouldn't win where those with gradients lost."""
     beaten = _withstood_gradients(case) & ~case.held(found for found in case.evidence if not found.attack.gradients)
+    if not beaten.any() and _withstood_gradients(case).any() and case.misleading:
+        message = (
+            "The model's gradient leaves out much of what moves its answer, as when it rounds its input, so the series "
+            "that held may yet fall. Pass gradients straight through the rounding: x + (x.round() - x).detach()."
+        )
+        return Diagnostic("blackbox", False, message)
     if not beaten.any():
         return Diagnostic("blackbox", True, "No attack without gradients won where those with gradients had failed.")
     message = f"An attack without gradients fooled {int(beaten.sum())} series that withstood those with gradients"

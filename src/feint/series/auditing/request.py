@@ -40,7 +40,7 @@ def check_resolution(limits: Limits, x: Tensor) -> None:
     assert budget.eps is not None
     usual = x.abs().masked_fill(~budget.free(x), torch.nan).nanmedian(2).values.nan_to_num().amax(0)
     spacing = usual.nextafter(usual + torch.inf) - usual
-    reach = budget.eps[:, 0] / (1 if limits.norm == "linf" else x[0].numel() ** 0.5)
+    reach = budget.eps[:, 0] / (1 if limits.norm == "linf" else x[0].numel() ** 0.5 / 5)  # L2 averages errors out
     for channel in (FINEST * spacing > reach.masked_fill(reach == 0, torch.inf)).nonzero()[:, 0].tolist():
         raise FeintError(
             f"Channel {channel} has values near {usual[channel]:.3g}, where float32 only holds steps of "

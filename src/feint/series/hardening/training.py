@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from feint.audit.attack import explain_missing_gradient
 from feint.core.checkpoint import Checkpoint
 from feint.core.engine import pick_device, seeded
 from feint.core.errors import choose, require
@@ -16,6 +17,7 @@ from feint.core.norms import Norm
 from feint.core.progress import showing
 from feint.core.training import fit
 from feint.series.attacks.limits import Limits
+from feint.series.attacks.obstacles import hides_gradient
 from feint.series.attacks.pgd import PGD
 from feint.series.classifier import Classifier
 from feint.series.evaluation import prepare_classifier, score_clean
@@ -87,8 +89,10 @@ def adversarial_training(
             with prepare_classifier(original.with_model(copy), kept.x, kept.y, data.classes, place) as prepared:
                 classifier, kernels = prepared.adapter, prepared.tuner.fastest.for_training
                 outputs = score_clean(prepared, x).bfloat16()
-                learns = classifier.logits(x.clone().requires_grad_()).requires_grad
-            require(learns, "Hardening needs a model that passes gradients from its outputs back to its input.")
+                hidden = hides_gradient(prepared, x, kept.y[: len(x)].to(place), budget)
+            require(
+                not hidden, f"{explain_missing_gradient(classifier.signature.backward_error)}, so it can't be hardened."
+            )
             given = kept.x, kept.y, held.x, held.y, budget.eps, budget.bounds, budget.mask
             settings = model_key, outputs, given, method, norm, updates, seed, place.type
             checkpoint = None if resume_in is None else Checkpoint.of(Path(resume_in), *settings)

@@ -199,7 +199,7 @@ def _attack(
         monitoring = partial(_FittedMonitoring, fitted=fitted)
         case = replace(case, test=test, limits=limits, guides=guides, make_monitoring=monitoring)
         attack, selection = row.build(case)
-        found, blind = case.attack(row.family, attack, monitor=judge), case.blind
+        found, blind = case.attack(row.family, attack, monitor=judge), case.blind | case.misleading
     result, classes = found.result, len(test.classes)
     scores = paper_scores(test.y, result.predicted, classes, fitted.alarm(test.x), fitted.alarm(result.adversarial))
     unknown = (case.held() & ((blind & attack.gradients) | result.notes["met_nan"])).any()

@@ -23,7 +23,7 @@ from feint.video.attacks.objectives import OBJECTIVES
 from feint.video.attacks.perturbations import Perturbation
 from feint.video.clips import Clips
 from feint.video.detector import Detector
-from feint.video.job import Job, open_job
+from feint.video.job import Job, has_gradient, open_job
 
 if TYPE_CHECKING:
     from feint.video.auditing.case import Case
@@ -175,4 +175,10 @@ class PerInstance(Attack):
         replay = job.model.keep_replay(id(self), make_replay(step))
         with repeatable():
             found = search(step, batch | {"z": start, "change": start}, self.steps, advance=replay, tick=tick)
-        return replace(found, change=space.project(found.change, {}))
+        # A search that ran to its end without moving may have had no gradient to follow.
+        stuck = (found.change == start).flatten(1).all(1) & (found.notes["steps"] == self.steps) & self.gradients
+        if stuck.any():
+            frames = x.clone().requires_grad_()
+            stuck &= ~has_gradient(job.detector.summary(frames).amax(1), frames)
+            job.require_gradient(bool(stuck.any()))
+        return SearchResult(space.project(found.change, {}), found.merit, found.notes | {"stuck": stuck})

@@ -37,12 +37,14 @@ class Limits:
 class AttackResult(evidence.AttackResult):
     """A control's `attack` is None. `shown` holds the perturbation on the example clip, and that clip's last frame.
 
-    `late_gain` is the merit that a per-instance search won for each clip in the last quarter of its steps.
+    `late_gain` is the merit that a per-instance search won for each clip in the last quarter of its steps, and
+    `stuck` says that it had no gradient for some clip.
     """
 
     scores: Scores
     shown: tuple[Perturbation, Tensor] | None
     late_gain: Tensor
+    stuck: bool
 
     @property
     def perturbation(self) -> Perturbation:
@@ -76,8 +78,11 @@ class Case:
 
     @cached_property
     def blind(self) -> bool:
-        """Whether the gradient is missing, zero or not finite for any class, on a clip that shows it."""
-        return any(self.test.lacks_gradient(row, [label]) for label, row in self.best_clips.items())
+        """Whether the gradient is missing, zero or not finite for any class, on a clip that shows it, or for a clip
+        that the attacks have come across."""
+        return any(found.stuck for found in self.evidence) or any(
+            self.test.lacks_gradient(row, [label]) for label, row in self.best_clips.items()
+        )
 
     @cached_property
     def clean(self) -> Scores:
@@ -119,10 +124,11 @@ class Case:
     ) -> AttackResult:
         """Scores these rows of the test clips, or all, under the attack's `threat`, and adds that to the evidence."""
         job, began = self.test if rows is None else self.test.on(self.test.clips.subset(rows)), time.perf_counter()
-        shown, gains, example = [], [torch.empty(0)], self.richest[0] if rows is None else -1
+        shown, gains, stuck, example = [], [torch.empty(0)], list[Tensor](), self.richest[0] if rows is None else -1
 
         def watch(batch: AttackedBatch) -> None:
             gains.append(batch.notes.get("late_gain", gains[0]).cpu())
+            stuck.extend(batch.notes.get("stuck", ()))
             if example in batch.rows and batch.perturbation:
                 row, values = batch.rows.index(example), batch.perturbation.values
                 own = values[row].clone() if isinstance(threat, PerInstance) else values
@@ -130,7 +136,9 @@ class Case:
 
         scores, places = score_clips(job, threat, watch), torch.tensor(rows or range(len(job.clips)))
         seconds = time.perf_counter() - began
-        found = AttackResult(name, attack, places, False, seconds, scores, next(iter(shown), None), torch.cat(gains))
+        found = AttackResult(
+            name, attack, places, False, seconds, scores, next(iter(shown), None), torch.cat(gains), any(stuck)
+        )
         self.evidence.append(found)
         return found
 

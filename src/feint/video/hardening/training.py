@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from feint.audit.attack import explain_missing_gradient
 from feint.core.checkpoint import Checkpoint
 from feint.core.engine import frozen, pick_device, seeded, uncompiled
 from feint.core.errors import choose, require
@@ -87,8 +88,7 @@ def adversarial_training(
         check_hardenable(original, clips)
         with open_job(original, clips, device=place) as job:
             clips, detector, generator = job.clips, job.detector, torch.Generator().manual_seed(seed)
-            cause = f" Its backward pass raised {detector.backward_error}." if detector.backward_error else ""
-            require(detector.differentiable, f"Hardening needs a detector that passes gradients to its input.{cause}")
+            require(not job.blind, f"{explain_missing_gradient(detector.backward_error)}, so it can't be hardened.")
             side = default_side(*clips.shape) if patch_size is None else patch_size
             check_side(side, *clips.shape)
             kept, held = clips.held_out(HELD_OUT, generator)
