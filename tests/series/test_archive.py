@@ -1,4 +1,5 @@
 import io
+import os
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -26,7 +27,7 @@ GOOD = packed(FILES)
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
-        status, body, length = self.server.reply
+        status, body, length = self.server.first if self.path.startswith("/first") else self.server.reply
         self.send_response(status)
         if length:
             self.send_header("Content-Length", str(length))
@@ -89,3 +90,18 @@ def test_when_the_mirror_is_down_it_says_where_to_put_the_files(mirror, tmp_path
     for side in ("TRAIN", "TEST"):
         (folder / f"Pump_{side}.ts").write_text(SERIES)
     assert len(load("Pump").test) == 2
+
+
+@pytest.mark.parametrize("reply", [reply for reply, _ in FAILURES.values()], ids=FAILURES)
+def test_a_second_mirror_stands_in(mirror, monkeypatch, reply):
+    second, mirror.first = os.environ["FEINT_ARCHIVE_URL"], reply
+    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    monkeypatch.setenv("FEINT_ARCHIVE_URL", f"{second.replace('sets', 'first')} {second}")
+    assert len(load("Pump").train) == 2
+    assert mirror.requests == ["/first/Pump.zip", "/sets/Pump.zip"]
+
+
+def test_a_version_of_equal_length_lies_in_the_set_s_zip(mirror):
+    body = packed({**FILES, "Pump_eq_TRAIN.ts": SERIES + "5,6:a\n", "Pump_eq_TEST.ts": SERIES})
+    mirror.reply = 200, body, len(body)
+    assert (len(load("Pump_eq").train), mirror.requests) == (3, ["/sets/Pump.zip"])

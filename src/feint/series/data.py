@@ -9,7 +9,9 @@ import torch
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.limits import check_classes
+from feint.series.formats.options import Options, as_list, check_options
 from feint.series.formats.records import Array, Origin, Records, Values, gather, in_order, join, name_of, with_groups
+from feint.series.formats.selection import add_rate_and_units
 from feint.series.split import Split
 
 TEST_PARTS = 4  # one series in this many is held out where no test series are given
@@ -22,6 +24,7 @@ class Data:
     (N, K) for several labels a series. `classes` gives the order of the labels, or the names of labels 0 to K - 1.
     Without test arrays, a quarter of each class is held out by `seed`. `groups` names each series' patient or machine,
     which stays on one side of every split; with test arrays, those of the test series may follow. Arrays are copied.
+    `rate` is in hertz, `channels` names the channels, and `unit` is that of all of them or of each.
     """
 
     name: str
@@ -39,11 +42,18 @@ class Data:
         groups: Values | None = None,
         seed: int = 0,
         name: str = "arrays",
+        rate: float | None = None,
+        channels: Sequence[str] | None = None,
+        unit: str | list[str] | None = None,
     ) -> None:
         require((x_test is None) == (y_test is None), f"{name}: pass both x_test and y_test, or neither.")
         parts = [gather(Origin(name), x, y)]
         if x_test is not None and y_test is not None:
             parts.append(gather(Origin(f"{name} (test)"), x_test, y_test))
+        names, count = tuple(as_list(channels)), parts[0].x.shape[1]
+        require(len(names) in (0, count), f"{name}: there are {count} channels, but {len(names)} names for them.")
+        check_options(options := Options(rate=rate, unit=unit))
+        parts = [add_rate_and_units(replace(part, channels=names), options) for part in parts]
         self.name = name
         self.train, self.test = _divide(with_groups(parts, groups), classes, seed)
 
@@ -59,6 +69,19 @@ class Data:
     def classes(self) -> list[str]:
         return self.train.classes
 
+    @property
+    def rate(self) -> float | None:
+        """Steps a second, or None if that isn't known."""
+        return self.train.rate
+
+    @property
+    def channels(self) -> list[str] | None:
+        return self.train.channels
+
+    @property
+    def units(self) -> list[str] | None:
+        return self.train.units
+
     def __repr__(self) -> str:
         _, channels, steps = self.train.x.shape
         sizes = f"train={len(self.train)}, test={len(self.test)}, channels={channels}, length={steps}"
@@ -69,7 +92,9 @@ def _divide(parts: Sequence[Records], classes: Sequence[object] | None, seed: in
     records = join(parts)
     y, names = _encode(records, classes)
     groups = None if records.groups is None else torch.from_numpy(np.unique(records.groups, return_inverse=True)[1])
-    whole = Split(torch.from_numpy(records.x), torch.from_numpy(y), names, groups)
+    channels, units = list(records.channels) or None, list(records.units) or None
+    x, labels = torch.from_numpy(records.x), torch.from_numpy(y)
+    whole = Split(x, labels, names, groups, records.rate, channels, units, records.windows)
     require(
         (whole.y != whole.y[0]).any(),
         f"{records.source}: every series has the same label, and a classifier needs two classes or more.",
@@ -85,7 +110,11 @@ def _hold_out(whole: Split, source: str, seed: int) -> tuple[Split, Split]:
     held = whole.held_out(TEST_PARTS, torch.Generator().manual_seed(seed))
     unit = "series" if whole.groups is None else "groups"
     require(held.any(), f"{source}: too few {unit} of each class to hold any out. Add more, or give test series.")
-    return whole[~held], whole[held]
+    train, test = whole[whole.apart_from(held)], whole[held]
+    if train.windows is None or test.windows is None:
+        return train, test
+    ours, theirs = train.windows.keep_from(test.windows), test.windows.keep_from(train.windows)
+    return replace(train, windows=ours), replace(test, windows=theirs)
 
 
 def _check_sides(train: Split, test: Split, first: Records, second: Records) -> None:

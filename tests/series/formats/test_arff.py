@@ -30,3 +30,8 @@ def test_refusals(parse, text, message):
 def test_a_comment_at_a_line_s_end_is_no_part_of_the_label(parse):
     records = parse("a.arff", STEPS + "@attribute c string\n@data\n1,2,a % checked, twice\n3,4,'5 %'\n5,6,50%\n")
     assert list(records.y) == ["a", "5 %", "50%"]
+
+
+def test_tabs_and_weights(parse):
+    records = parse("a.arff", HEADER + "1\t2\ta\n3,4,a,{5}\n")
+    assert (records.x.tolist(), list(records.y)) == ([[[1, 2]], [[3, 4]]], ["a", "a"])

@@ -102,7 +102,7 @@ def test_the_archive_s_txt_agrees_to_its_eight_digits(real_data):
     ("file", "options", "message"),
     [
         ("a.pkl", {}, "never opens a pickle"),
-        ("a.xlsx", {}, "feint reads series from .ts"),
+        ("a.docx", {}, "feint reads series from .ts"),
         ("a.ts", {"group": "patient"}, "--group is for tables"),
         ("a.csv", {"lable": "x"}, "Unknown option 'lable'"),
     ],

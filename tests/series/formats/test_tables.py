@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from feint.core.errors import FeintError
-from feint.series.formats.table import Table
+from feint.series.formats import table as tables
 
 X = np.array([[[0.5, -1.25, 1234.5]], [[2.5, 0.75, 3.5]], [[1.5, 4.25, -2.5]], [[3.25, 0.5, 8.5]]], np.float32)
 Y = ["Défaut", "ok", "Défaut", "ok"]
@@ -182,7 +182,7 @@ def test_a_tsv_may_have_its_label_last(parse):
 
 @pytest.mark.parametrize("decimal", ".,")
 def test_empty_cells_and_decimal_commas_are_read_in_blocks(parse, monkeypatch, decimal):
-    monkeypatch.delattr(Table, "_row")
+    monkeypatch.delattr(tables, "_spell_value")
     text = "t0;t1;t2;label;t3\n;;1#5;a,b.;\n2#5;;;0#5;3#5\n".replace("#", decimal)
     records = parse("a.csv", text)
     assert_array_equal(records.x[:, 0], [[np.nan, np.nan, 1.5, np.nan], [2.5, np.nan, np.nan, 3.5]])

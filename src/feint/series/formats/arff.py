@@ -1,15 +1,20 @@
 """Weka's `.arff`: a series a line, with the label last. Several channels come as one `relational` attribute."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 from feint.core.errors import FeintError, require
+from feint.series.formats.advice import advise_windows
 from feint.series.formats.cells import comma_separated
 from feint.series.formats.header import NAMES, check_step_order, normalise_name
-from feint.series.formats.limits import check_shape
+from feint.series.formats.limits import LimitError, check_shape
 from feint.series.formats.options import Options, says_unlabelled
-from feint.series.formats.recording import CUT_IT, refuse_recording
+from feint.series.formats.recording import refuse_recording
 from feint.series.formats.records import Records, gather, name_of, stack_channels
 from feint.series.formats.shape import Shape
+from feint.series.formats.table import Table
+from feint.series.formats.tabulate import tabulate
 from feint.series.formats.text import Text
 
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -19,6 +24,37 @@ NUMERIC = ("numeric", "real", "integer")
 
 
 def parse(text: Text, options: Options, shape: Shape | None) -> Records:
+    try:
+        return _parse_series(text, options, shape)
+    except LimitError:
+        raise
+    except FeintError as error:
+        advised = error
+        with suppress(FeintError):
+            advised = advise_windows(error, as_table(text, options), shape)
+        raise advised from None
+
+
+def as_table(text: Text, options: Options) -> Table:
+    """The attributes as columns. A last one that lists its values is the label, unless an option names another."""
+    header, body = text.sections()
+    found = [match for line in header.lines if (match := ATTRIBUTE.fullmatch(line))]
+    is_flat = found and not any(match[2].lower() == "relational" for match in found)
+    require(is_flat, f"{text.origin.source}: it has no row for each time step. Leave --window out.")
+    names = [_unquote(match[1]) for match in found]
+    if options.get("label") is None and found[-1][2].startswith("{"):
+        options = {**options, "label": names[-1]}
+    lines = [",".join(map(_quote, names))]
+    lines += [re.sub(QUOTED, lambda match: _quote(_unquote(match[0])), _tidy(line)) for line in body.lines]
+    origin = replace(body.origin, lines=[0, *body.origin.lines, 0])
+    return tabulate(Text(origin, [*lines, ""]), {**options, "header": True}, delimiter=",")
+
+
+def _quote(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _parse_series(text: Text, options: Options, shape: Shape | None) -> Records:
     header, body = text.sections()
     labelled = shape is None or _has_labels(header, options, shape)
     names, declared = _attributes(header, labelled)
@@ -27,7 +63,7 @@ def parse(text: Text, options: Options, shape: Shape | None) -> Records:
     for row, line in enumerate(body.lines):
         where = body.origin.at(row)
         require(not line.lstrip().startswith("{"), f"{where}: feint doesn't read sparse rows. Save the file in full.")
-        line = _strip_comment(line)
+        line = _tidy(line)
         values, label = _split(line.strip()) if labelled else (line.strip(), "")
         channels = [comma_separated(where, channel) for channel in values.strip("'\" \t").split("\\n")]
         require(
@@ -56,7 +92,7 @@ def _has_labels(header: Text, options: Options, shape: Shape) -> bool:
     require(
         alike or says_unlabelled(options) or (len(steps) == shape.length and steps[-1] not in NAMES["label"]),
         f"{header.origin.source}: the last attribute, {found[-1][1]}, may hold labels or a time step. "
-        f"List its classes, as in {{a,b}}, or pass --label none if it holds values. {CUT_IT}",
+        "List its classes, as in {a,b}, or pass --label none if it holds values.",
     )
     return False
 
@@ -70,16 +106,23 @@ def _attributes(header: Text, labelled: bool) -> tuple[list[str], set[str]]:
     require(
         label.startswith("{") or label.lower() == "string",
         f"{header.origin.at(last)}: the last attribute must list the classes, as in {{a,b}}. "
-        f"A numeric one means regression. {CUT_IT}",
+        "A numeric one means regression.",
     )
     for row, kind in kinds.items():
         if not kind.lower().startswith((*NUMERIC, "relational")):
             where = header.origin.at(row)
-            raise FeintError(f"{where}: only the label may be other than numeric. Remove this one. {CUT_IT}")
+            raise FeintError(f"{where}: only the label may be other than numeric. Remove this one.")
     names = [_unquote(found[row][1]) for row, kind in kinds.items() if kind.lower().startswith(NUMERIC)]
     check_shape(header.origin.source, 1, 1, len(names))
     listed = FIELD.findall(label[1:].rpartition("}")[0])
     return names, {name_of(_unquote(field)) for field in listed}
+
+
+def _tidy(line: str) -> str:
+    """The line with commas between its values, and without a comment or a weight such as `,{5}` at its end."""
+    line = _strip_comment(line).strip()
+    line = re.sub(r"[,\s]\s*\{[\d.]+\}$", "", line) if line.endswith("}") else line
+    return line if "," in line else re.sub(r"\t+", ",", line)
 
 
 def _strip_comment(line: str) -> str:

@@ -49,3 +49,21 @@ def _count_steps(intervals: Array, usual: float) -> Array | None:
     # Visits in months 0, 1, 2, 3, 6 and 12 are whole steps apart too, but most of that grid is empty.
     is_exact = np.abs(ratios - counts).max() <= TOLERANCE and counts.sum() < 2 * len(counts) + 1
     return counts if counts.min() >= 1 and (is_steady or is_exact) else None
+
+
+def find_gaps(times: Array) -> tuple[Array, float | None]:
+    """The rows of a recording that follow a gap or a step back in time, and the mean interval between the others."""
+    intervals = np.diff(times)
+    head = intervals[:100_000]
+    if not (head > 0).any():
+        return np.flatnonzero(intervals) + 1, None
+    usual = _median(head[head > 0])
+    doubled = np.diff(np.flatnonzero((head > 1.4 * usual) & (head < 2.5 * usual)))
+    is_coarse = (head == 0).mean() > 0.02  # several rows have one time
+    limit = 1.6 * usual
+    if ((head > 0) & (head < 0.6 * usual)).mean() > 0.02:  # the times jitter
+        limit = 2 * np.percentile(head, 95)
+    elif len(doubled) >= max(10, len(head) / 100) and np.ptp(np.percentile(doubled, [25, 75])) < _median(doubled) / 2:
+        limit = 2.5 * usual  # a rounded clock skips a tick at even spaces, whereas rows are lost at random
+    breaks = (intervals > limit) | (intervals < 0 if is_coarse else intervals <= 0)
+    return np.flatnonzero(breaks) + 1, float(intervals.mean(where=~breaks))

@@ -16,6 +16,7 @@ NAMES = {
     "time": {"time", "t", "timestamp", "timestep", "timepoint", "step", "date", "datetime"},
     "group": {"group", "groupid", "patient", "patientid", "subject", "subjectid", "machine", "machineid"},
     "index": {"", "index", "idx", "row", "unnamed0"},
+    "remarks": {"remark", "remarks", "note", "notes", "comment", "comments"},
 }
 LAST_NUMBER = re.compile(r"[-+]?\d(?:[-+\d.,:/ ]|[eET](?=[-+\d]))*(?=\D*$)")
 STEP_NAME = re.compile(r"(.*[\W_])?((t|time|step|timestep|lag|hour|day|week|month)[\W_]*#|#\s*(ms|s|sec|min|h))")
@@ -43,8 +44,14 @@ def normalise_name(name: str) -> str:
     return re.sub(r"(?<=.)[(\[]\D*[)\]]$|[\W_]", "", name.casefold())
 
 
-def find_header(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str]]:
-    """The first row of series among a table's first rows, and the header above it if there is one."""
+def split_unit(title: str) -> tuple[str, str]:
+    """The name and the unit in a title such as `Flow (l/min)`."""
+    match = re.fullmatch(r"(.+?)\s*[(\[]([^\d()\[\]][^()\[\]]*)[)\]]", title)
+    return (match[1], match[2]) if match else (title, "")
+
+
+def find_header(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str], list[str]]:
+    """The first row of values among a table's first rows, and the header and the units above it, if any."""
     has_header = options.get("header")
     top = None if has_header is False else _header_row(head)
     top = _title_rows(head) if top is None else top
@@ -53,7 +60,18 @@ def find_header(head: list[list[str]], origin: Origin, options: Options) -> tupl
     if has_header is None:
         raise FeintError(f"{origin.at(top)}: this may be a header or a series. Say which with --header or --no-header.")
     names = head[top] if has_header else []
-    return top + has_header, names[: max((column + 1 for column, name in enumerate(names) if name), default=0)]
+    start = top + has_header
+    while names and not any(map(is_step_name, names)) and _holds_units(head[start:]):
+        start += 1
+    units = head[top + 1] if start > top + 1 else []
+    return start, names[: max((column + 1 for column, name in enumerate(names) if name), default=0)], units
+
+
+def _holds_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has no values, and has words where later rows have numbers."""
+    if len(rows) < 3 or any(is_number(cell) or re.match(r"#\w|\d+[-:/.]\d", cell) for cell in rows[0]):
+        return False
+    return any(is_text(cell) and _is_numeric_column(rows[len(rows) // 2 :], at) for at, cell in enumerate(rows[0]))
 
 
 def _header_row(head: list[list[str]]) -> int | None:
@@ -61,6 +79,11 @@ def _header_row(head: list[list[str]]) -> int | None:
     filled = [[cell for cell in row if cell] for row in head]
     width = max(map(len, filled[len(filled) // 2 :]))
     for row, cells in enumerate(filled):
+        below = filled[row + 1] if row + 1 < len(head) else []
+        # A logger's first line may be as wide as the header below it, or wider.
+        is_note = len(head[row]) > len(head[-1]) or not all(map(is_text, cells))
+        if is_note and len(below) >= max(width, 2) and all(map(is_text, below)) and any(map(is_number, head[-1])):
+            continue
         if len(cells) >= max(width - 1, min(width, 3)):
             named = any(normalise_name(cell) in NAMES["label"] for cell in _unique_text(cells, head[row + 1 :]))
             return row if named or all(map(is_text, cells)) else None

@@ -9,10 +9,9 @@ from feint.core.errors import require
 from feint.series.formats.columns import Columns, read_labels
 from feint.series.formats.grid import place_on_grid
 from feint.series.formats.limits import MAX_STEPS, check_shape
-from feint.series.formats.recording import CUT_IT
 from feint.series.formats.records import Array, Origin, Records, gather, name_of
 from feint.series.formats.table import Table
-from feint.series.formats.times import read_times
+from feint.series.formats.times import find_rate, read_times
 
 
 def parse(table: Table, columns: Columns, time: int) -> Records:
@@ -22,7 +21,7 @@ def parse(table: Table, columns: Columns, time: int) -> Records:
 
 
 def require_id(table: Table, time: int, *, unless: bool) -> None:
-    advice = f"{_if_wide(table, time)} {CUT_IT}"
+    advice = _if_wide(table, time)
     require(unless, f"{table.origin.source}: name the column that tells the series apart with --id. {advice}")
 
 
@@ -38,7 +37,8 @@ def collect(table: Table, columns: Columns, time: int, *, optional: bool = False
     origin.refuse(ids == "", "the id is missing. Fill it in on every row.")
     codes, distinct = pd.factorize(ids)
     series = codes if optional else _id_ranks(list(distinct))[codes]
-    steps = _steps(origin, series, *read_times(origin.at, texts[time], series))
+    ranks, times = read_times(origin.at, texts[time], series)
+    steps = _steps(origin, series, ranks, times)
     require(steps.any(), f"{source}: every id has a single row. {_if_wide(table, time)}")
     firsts = np.unique(series, return_index=True)[1]
     for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
@@ -48,12 +48,23 @@ def collect(table: Table, columns: Columns, time: int, *, optional: bool = False
     origin.refuse(np.isinf(values).any(1), "a value is infinite or too large for float32. Rescale it, or empty it.")
     x = np.full(shape, np.nan, np.float32)
     x[series, :, steps] = values
-    starts = replace(table, body=table.body.select(firsts.tolist()))
-    y, classes = read_labels(starts, columns, {column: cells[firsts] for column, cells in texts.items()})
+    starts = origin.select(firsts.tolist())
+    y, classes = read_labels(table, starts, columns, {column: cells[firsts] for column, cells in texts.items()})
     groups = None if columns.group is None else texts[columns.group][firsts]
-    channels = [table.title(column).casefold() for column in columns.values] if table.header else []
+    channels, units = zip(*map(table.describe, columns.values), strict=True) if table.header else ((), ())
     names = None if columns.id is None else ids[firsts]
-    return gather(starts.origin, x, y, groups, classes=classes, channels=channels, ids=names, optional=optional)
+    records = gather(starts, x, y, groups, classes=classes, channels=channels, ids=names, optional=optional)
+    interval = _find_interval(series, steps, times)
+    rate = find_rate(interval, *table.describe(time), texts[time][0])
+    return replace(records, rate=rate, units=units if any(units) else (), unused=columns.name_unused(table))
+
+
+def _find_interval(series: Array, steps: Array, times: Array) -> float | None:
+    """The time from one step to the next, if it is about the same throughout."""
+    order = np.lexsort((steps, series))
+    same = np.diff(series[order]) == 0
+    intervals = np.diff(times[order])[same] / np.diff(steps[order])[same]
+    return float(intervals.mean()) if len(intervals) and intervals.max() <= 1.6 * intervals.min() else None
 
 
 def _if_wide(table: Table, time: int) -> str:
@@ -74,7 +85,7 @@ def _steps(origin: Origin, series: Array, ranks: Array, times: Array) -> Array:
     origin.refuse(
         repeated,
         "an earlier row has the same id and time. Keep one row, with a column for each channel. If the clock was put "
-        f"back or is too coarse, number the steps instead. {CUT_IT}",
+        "back or is too coarse, number the steps instead.",
     )
     steps[order] = place_on_grid(times[order], series[order])
     origin.refuse(
@@ -90,5 +101,5 @@ def _check_constant(table: Table, column: int, cells: Array, firsts: Array) -> N
     table.origin.refuse(
         differs,
         f"{table.title(column)!r} differs from an earlier row with this id. "
-        f"Give every row of a series the same, or choose other columns with --id and --label. {CUT_IT}",
+        "Give every row of a series the same, or choose other columns with --id and --label.",
     )

@@ -11,10 +11,6 @@ from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Records
 from feint.series.formats.shape import Shape
 
-CUT_IT = (
-    "A recording, with a row for each time step, needs cutting into windows first. Save a window a row under the "
-    "header t0,t1,..., or add the columns id (the window's number) and time, or pass arrays to series.Data."
-)
 MIN_ROWS = 10  # fewer rows show no pattern
 MAX_ROWS, MAX_COLUMNS = 1_000, 64  # the part of a table whose values are examined
 FEW_COLUMNS, MANY_COLUMNS = 8, 32  # series are seldom as short as the first, and recordings seldom wider than the last
@@ -23,8 +19,21 @@ CHANNEL = re.compile(r"(ch|chan|channel|sensor|lead|axis|electrode)[\W_]*#")
 SENSOR = re.compile(r"(e[cem]g|acc|accel|gyro?|mag|temp)[\W_]*#")  # these name steps too, where there are many
 
 
+class RecordingError(FeintError):
+    """A table of time steps, where series were expected."""
+
+    def __init__(self, source: str, sign: str = "", advice: str = "") -> None:
+        cause = f": this looks like a recording, since {sign}, so it needs cutting into windows." if sign else ""
+        super().__init__(source + cause + advice)
+
+
 def refuse_recording(
-    records: Records, names: Sequence[str], options: Options, shape: Shape | None, index: Sequence[str] = ()
+    records: Records,
+    names: Sequence[str],
+    options: Options,
+    shape: Shape | None,
+    advice: str = "",
+    index: Sequence[str] = (),
 ) -> None:
     """Raises if the rows that were read as series look like time steps, unless `--rows series` says otherwise.
 
@@ -33,10 +42,7 @@ def refuse_recording(
     values = records.x.reshape(len(records.x), -1)
     length = shape.length if shape else None
     if not options.get("rows") and length != 1 and (sign := _find_sign(values, records.y, names, length, index)):
-        raise FeintError(
-            f"{records.source}: this looks like a recording, since {sign}. {CUT_IT} "
-            "If each row is a whole series after all, pass --rows series."
-        )
+        raise RecordingError(records.source, sign, advice)
 
 
 def _find_sign(values: Array, y: Array, names: Sequence[str], length: int | None, index: Sequence[str]) -> str | None:
@@ -70,7 +76,7 @@ def _find_sign(values: Array, y: Array, names: Sequence[str], length: int | None
         return follows
     if is_steps:
         return None
-    if _has_clock(head):
+    if has_clock(head).any():
         return "one of its columns counts the time"
     is_channels = _names_channels(names)
     if (is_channels or columns <= FEW_COLUMNS) and max(map(abs, down)) > chance and (smooth or not needs_smooth):
@@ -107,13 +113,13 @@ def _is_smooth(z: Array) -> bool:
     return bool(near < 0.6 * far)
 
 
-def _has_clock(values: Array) -> bool:
-    """Whether one or two columns, unlike the others, rise evenly from row to row or are as large as Unix times."""
+def has_clock(values: Array) -> Array:
+    """Marks one or two columns that, unlike the others, rise evenly from row to row or are as large as Unix times."""
     steps = np.nan_to_num(np.diff(values, axis=0))
     usual = np.median(steps, 0)
     even = (np.abs(steps - usual) < usual / 2).mean(0) > 0.8
     huge = (values > 1e9).all(0) & ((steps >= 0).mean(0) > 0.9)  # float32 rounds their steps away
-    return bool(0 < (even | huge).sum() <= min(2, values.shape[1] / 2))
+    return np.asarray((even | huge) & ((even | huge).sum() <= min(2, values.shape[1] / 2)))
 
 
 def _names_channels(names: Sequence[str]) -> bool:

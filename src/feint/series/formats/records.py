@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -14,6 +16,7 @@ from torch import Tensor
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.limits import check_classes, check_shape
+from feint.series.windows import Windows
 
 Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = ArrayLike | Tensor | Sequence[ArrayLike | Tensor]
@@ -27,7 +30,8 @@ class Records:
 
     `x` is float32 (N, C, L), padded with NaN. `y` is text (N,), or (N, K) zeros and ones. `groups` is text (N,).
     `classes` and `channels` name the axes K and C where the source does. New series may have `ids` (N,), and
-    "" for a label that isn't known.
+    "" for a label that isn't known. `units` has "" for a channel whose unit isn't known, and `windows` places series
+    that were cut from recordings. `left_out` counts series by the reason, and `unused` names columns and files.
     """
 
     source: str
@@ -37,6 +41,11 @@ class Records:
     classes: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     ids: Array | None = None
+    rate: float | None = None
+    units: tuple[str, ...] = ()
+    windows: Windows | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+    unused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,14 +54,31 @@ class Origin:
 
     source: str
     lines: Sequence[int] = ()
+    word: str = "line"
 
     def at(self, row: int) -> str:
-        return f"{self.source}, line {self.lines[row]}" if len(self.lines) else f"{self.source}, series {row}"
+        return f"{self.source}, {self.word} {self.lines[row]}" if len(self.lines) else f"{self.source}, series {row}"
+
+    def select(self, rows: list[int] | range) -> "Origin":
+        lines = self.lines[rows.start : rows.stop] if isinstance(rows, range) else [self.lines[row] for row in rows]
+        return replace(self, lines=lines)
 
     def refuse(self, rows: ArrayLike, problem: str) -> None:
         """Raises at the first of `rows` (N,) that is true."""
         if np.any(rows):
             raise FeintError(f"{self.at(int(np.argmax(rows)))}: {problem}")
+
+
+@contextmanager
+def reading(source: object, kind: str) -> Iterator[None]:
+    """Reports whatever a library raises on a damaged file, which can be almost any error."""
+    try:
+        yield
+    except FeintError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise FeintError(f"{source}: it can't be read as {kind} ({cause}). It may be damaged or cut short.") from None
 
 
 def gather(
@@ -95,19 +121,37 @@ def with_groups(parts: Sequence[Records], groups: Values | None) -> Sequence[Rec
 def join(parts: Sequence[Records]) -> Records:
     """The series of one part, or of training and test parts in turn, padded to the longest."""
     first, last = parts[0], parts[-1]
+    names = [tuple(name.casefold() for name in part.channels) for part in (first, last)]
     for kind, ours, theirs in (
         ("channels", first.x.shape[1], last.x.shape[1]),
-        ("channels", first.channels or last.channels, last.channels or first.channels),
+        ("channels", names[0] or names[1], names[1] or names[0]),
+        ("units", first.units or last.units, last.units or first.units),
         ("label columns", first.classes, last.classes),
     ):
         require(ours == theirs, f"The {kind} must match, but {first.source} has {ours} and {last.source} has {theirs}.")
     if len(parts) == 1:
         return first
+    check_rates(first.source, first.rate, last.source, last.rate)
     x = _pad(Origin(first.source), [part.x for part in parts])
     groups = [np.full(len(part.x), "", object) if part.groups is None else part.groups for part in parts]
     y = np.concatenate([part.y for part in parts])
     ids = None if first.ids is None or last.ids is None else np.concatenate([first.ids, last.ids])
-    return replace(first, x=x, y=y, groups=None if first.groups is None else np.concatenate(groups), ids=ids)
+    return replace(
+        first,
+        x=x,
+        y=y,
+        groups=None if first.groups is None else np.concatenate(groups),
+        ids=ids,
+        windows=Windows.join([first.windows, last.windows]) if first.windows and last.windows else None,
+        left_out=first.left_out + last.left_out,
+        unused=tuple(dict.fromkeys(first.unused + last.unused)),
+    )
+
+
+def check_rates(first: str, ours: float | None, second: str, theirs: float | None) -> None:
+    """Rates that were measured from times differ a little."""
+    if ours and theirs and abs(ours - theirs) > 0.02 * ours:
+        raise FeintError(f"{first} is at {ours:g} Hz, but {second} is at {theirs:g} Hz. Resample them to one rate.")
 
 
 def lengths_of(x: Array) -> Array:

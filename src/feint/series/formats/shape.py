@@ -42,4 +42,6 @@ class Shape:
             f"Cut the series into windows of {length}. {advice}",
         )
         check_shape(records.source, count, channels, length)
+        if longest == steps == length:
+            return records.x
         return np.pad(records.x[..., :longest], ((0, 0), (0, 0), (0, length - longest)), constant_values=np.nan)

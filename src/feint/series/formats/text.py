@@ -1,6 +1,6 @@
 """A text file as numbered lines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from feint.series.formats.records import Origin, Records
 from feint.series.formats.shape import Shape
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the first that fits is taken
-PREVIEW_BYTES = 2**21
+PREVIEW_BYTES, BLOCK_BYTES = 2**21, 2**23
 
 Reader = Callable[[Path, Options, Shape | None], list[Records]]
 
@@ -24,8 +24,8 @@ class Text:
     lines: list[str]
 
     def select(self, rows: list[int] | range) -> "Text":
-        numbers = self.origin.lines
-        return Text(Origin(self.origin.source, [numbers[row] for row in rows]), [self.lines[row] for row in rows])
+        lines = self.lines[rows.start : rows.stop] if isinstance(rows, range) else [self.lines[row] for row in rows]
+        return Text(self.origin.select(rows), lines)
 
     def sections(self) -> tuple["Text", "Text"]:
         """The tags before `@data` and the series after it, without blank lines and `#` or `%` comments."""
@@ -46,17 +46,30 @@ def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Read
             with path.open("rb") as file:
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
             try:  # the start of a large file usually shows whether it is past a limit
-                parse(_decode(path, preview), options, shape)
+                parse(decode(path, preview), options, shape)
             except LimitError as error:
                 raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
                 pass  # the preview is cut short, which may be the cause, so the whole file decides
-        return [parse(_decode(path, path.read_bytes()), options, shape)]
+        return [parse(decode(path, path.read_bytes()), options, shape)]
 
     return read
 
 
-def _decode(path: Path, raw: bytes) -> Text:
+def read_blocks(path: Path) -> Iterator[Text]:
+    """The text in blocks of whole lines, and at least one."""
+    with path.open("rb") as file:
+        raw, first = file.read(BLOCK_BYTES), 1
+        while raw or first == 1:
+            # UTF-16 can't be cut at a byte, nor can a cell in quotes.
+            raw += file.readline()
+            raw += file.read() if b"\0" in raw[:100] or raw.count(b'"') % 2 else b""
+            text = decode(path, raw, first)
+            yield text
+            raw, first = file.read(BLOCK_BYTES), first + max(1, len(text.lines) - 1)
+
+
+def decode(path: Path, raw: bytes, first: int = 1) -> Text:
     from charset_normalizer import from_bytes
 
     # The library's scores are made for prose, so they are ignored and the order of ENCODINGS decides.
@@ -65,4 +78,4 @@ def _decode(path: Path, raw: bytes) -> Text:
     text = "" if match is None else str(match)
     require(match is not None and "\0" not in text, f"{path}: this isn't text that feint can read. Save it as UTF-8.")
     lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
-    return Text(Origin(str(path), range(1, len(lines) + 1)), lines)
+    return Text(Origin(str(path), range(first, first + len(lines))), lines)

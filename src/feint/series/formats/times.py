@@ -10,6 +10,7 @@ import numpy as np
 from feint.core.errors import FeintError
 from feint.series.formats.cells import number
 from feint.series.formats.records import Array
+from feint.series.windows import SECONDS
 
 Where = Callable[[int], str]  # names a row in a message
 
@@ -17,6 +18,7 @@ CLOCK = re.compile(r"(\d{1,6})(?::([0-5]?\d)(?::(\d\d?))?([.,]\d+)?|(?=\s*[ap]))
 HOUR, DAY = 3600, 86400
 # How far a clock falls back when summer time ends, or when AM and PM, the date or the year is left out.
 SETBACKS = np.array([HOUR, 12 * HOUR, DAY, 365 * DAY, 366 * DAY])
+WORDS = {"second": "s", "sec": "s", "millisecond": "ms", "milli": "ms", "minute": "min", "hour": "h", "day": "d"}
 ADVICE = "Write times as numbers that rise, or in full, as in 2024-01-31 13:00:00+01:00."
 
 
@@ -60,6 +62,26 @@ def read_times(where: Where, cells: Array, series: Array, *, unwrap: bool = True
         )
     rows = np.argsort(order)
     return ranks[rows], values[rows]
+
+
+def find_rate(interval: float | None, name: str, unit: str, cell: str) -> float | None:
+    """Steps a second, from the `interval` between rows of a column of times and one of its cells."""
+    if not interval or (scale := find_scale(interval, name, unit, cell)) is None:
+        return None
+    rate = 1 / (interval * scale)
+    return float(round(rate)) if abs(rate - round(rate)) < 2e-4 * rate else float(f"{rate:.9g}")
+
+
+def find_scale(interval: float, name: str, unit: str, cell: str) -> float | None:
+    """The seconds in one unit of the times. Whole numbers may count anything, unless they are Unix times."""
+    valid, values = _as_numbers([cell])
+    if not valid[0]:
+        return 1 / 60 if re.fullmatch(r"\d+:\d+[.,]\d+", cell) else 1.0  # 59:58.5 is in minutes and seconds
+    word = (unit or re.split(r"[\W_]", name)[-1]).lower()
+    if scale := SECONDS.get(WORDS.get(word.removesuffix("s"), word)):
+        return scale
+    unix = (scale for scale in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 < values[0] * scale < 2e9 and interval * scale <= HOUR)
+    return next(unix, 1.0 if interval < 1 and not unit else None)
 
 
 def _resumes(steps: Array, setback: Array | float, usual: float) -> Array:

@@ -35,7 +35,7 @@ def _parse_wide(table: Table, columns: Columns, shape: Shape, label_first: bool)
     columns = _with_id(table, columns, shape, label_first)
     if _label_is_unknown(table, columns) and (label := _find_label(table, columns, shape, label_first)) is not None:
         columns = replace(columns, labels=[label], values=[column for column in columns.values if column != label])
-    transposed = len(columns.values) < len(table.body.lines) == shape.length
+    transposed = len(columns.values) < len(table) == shape.length
     require(
         table.options.get("label") or table.options.get("rows") or columns.keys or not transposed,
         f"{table.origin.source}: there is a row for each of the monitor's {shape.length} steps. {wide.IF_LONG} "
@@ -110,7 +110,7 @@ def _find_label(table: Table, columns: Columns, shape: Shape, label_first: bool)
     found = [end for end in beside if is_discrete(table.sample[end]) or _looks_like_labels(table, end, beside[end])]
     if extra > 0:
         found = [end for end in found if not is_step_name(table.title(end))]
-        if len(found) == 2 and len(table.body.lines) >= ENOUGH_ROWS:
+        if len(found) == 2 and len(table) >= ENOUGH_ROWS:
             found = [end for end in found if has_few_values(table.sample[end])] or found
         label = _at_most_one(table, found[:1] if label_first and not table.header else found)
         if label is not None and _could_be_step(table, label, beside[label]):

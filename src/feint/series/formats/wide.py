@@ -7,7 +7,7 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.cells import is_text
-from feint.series.formats.columns import Columns, has_few_values, is_discrete, read_labels
+from feint.series.formats.columns import Columns, drop_remarks, has_few_values, is_discrete, read_labels
 from feint.series.formats.header import LAST_NUMBER, check_step_order, is_step_name, stem
 from feint.series.formats.limits import check_shape
 from feint.series.formats.recording import refuse_recording
@@ -22,7 +22,7 @@ IF_LONG = "If each row is a time step, name the columns with --id and --time."
 def parse(table: Table, columns: Columns) -> Records:
     columns = without_index(table, columns)
     if not columns.labels:
-        columns = _with_label(table, columns)
+        columns = drop_remarks(table, _with_label(table, columns))
     return collect(table, columns)
 
 
@@ -30,19 +30,22 @@ def collect(table: Table, columns: Columns, shape: Shape | None = None) -> Recor
     """The series, once every column has its role. With a `shape` they need no labels."""
     require(columns.values, f"{table.origin.source}: no column is left for the values.")
     channels = _channels(table, columns.values) if table.header else {"": columns.values}
-    check_shape(table.origin.source, len(table.body.lines), len(channels), len(columns.values) // len(channels))
+    check_shape(table.origin.source, len(table), len(channels), len(columns.values) // len(channels))
     texts, values = table.read(columns.keys, columns.values)
     _check_rows(table, columns, texts)
-    y, classes = read_labels(table, columns, texts)
+    y, classes = read_labels(table, table.origin, columns, texts)
     x = values.reshape(len(values), len(channels), -1)
     if not table.header and np.isnan(x[:, :, -1]).all():  # a delimiter that ends every line isn't a step
         x = x[:, :, : lengths_of(x).max()]
     groups = None if columns.group is None else texts[columns.group]
-    ids, names = None if columns.id is None else texts[columns.id], list(channels) if len(channels) > 1 else []
+    ids, names = (
+        None if columns.id is None else texts[columns.id],
+        [name.replace("#", "").strip("_-. ") for name in channels] if len(channels) > 1 else [],
+    )
     records = gather(table.origin, x, y, groups, classes=classes, channels=names, ids=ids, optional=shape is not None)
     titles = [table.title(column) for column in columns.values] if table.header else []
-    refuse_recording(records, titles, table.options, shape, () if 0 in columns.values else table.sample[0])
-    return records
+    refuse_recording(records, titles, table.options, shape, index=() if 0 in columns.values else table.sample[0])
+    return replace(records, unused=columns.name_unused(table))
 
 
 def label_candidates(table: Table, columns: Columns) -> list[int]:
@@ -82,7 +85,7 @@ def _is_index(table: Table, column: int, beside: int) -> bool:
 def _counts_rows(table: Table, column: int) -> bool:
     numbers = [float(cell) for cell in table.sample[column] if cell.isdecimal()]
     rising = len(numbers) == len(table.sample[column]) and numbers == sorted(numbers)
-    return rising and numbers[-1] - numbers[0] == len(table.body.lines) - 1
+    return rising and numbers[-1] - numbers[0] == len(table) - 1
 
 
 def _channels(table: Table, values: list[int]) -> dict[str, list[int]]:
@@ -119,7 +122,7 @@ def _step(name: str) -> str:
 def _check_rows(table: Table, columns: Columns, texts: dict[int, Array]) -> None:
     """Refuses rows that aren't series: time steps that share an id, and a spreadsheet's totals."""
     if columns.id is not None and columns.id != columns.group:
-        repeated = np.ones(len(table.body.lines), bool)
+        repeated = np.ones(len(table), bool)
         repeated[np.unique(texts[columns.id], return_index=True)[1]] = False
         table.origin.refuse(repeated, f"an earlier row has this id. {IF_LONG} If it is a patient's, use --group.")
     for cells in texts.values():

@@ -119,4 +119,4 @@ def _robust_accuracy(classifier: Classifier, held: Split, attack: PGD, device: t
 def _hold_out(data: Split, generator: torch.Generator) -> tuple[Split, Split]:
     held = data.held_out(max(HELD_OUT, len(data) // MOST_HELD_OUT), generator)
     require(held.any(), "Hardening needs some training series to hold out: give at least two of a class.")
-    return data[~held], data[held][data[held].sample(MOST_HELD_OUT, generator)]
+    return data[data.apart_from(held)], data[held][data[held].sample(MOST_HELD_OUT, generator)]

@@ -75,7 +75,8 @@ def fit_monitor(
             members, unseen = [], torch.zeros(len(clean))
             for rows in held:
                 members.append(kind(*clean.x.shape[1:]).to(pick_device(device)))
-                members[-1].learn(clean.x[~rows], copies[:, ~rows], generator)
+                rest = clean.apart_from(rows)
+                members[-1].learn(clean.x[rest], copies[:, rest], generator)
                 unseen[rows] = members[-1].score(clean.x[rows])
                 tick(1 / len(kinds) / len(held))
             scores.append(unseen[torch.stack(held).any(0)])
@@ -126,12 +127,12 @@ def fit_discriminator(
     with seeded(seed), task("Fitting the discriminator") as tick:
         generator = torch.Generator().manual_seed(seed)
         held = _fold_masks(clean, FOLDS, generator)[0]
-        _, channels, length = clean.x.shape
+        rest, (_, channels, length) = clean.apart_from(held), clean.x.shape
         discriminator = Discriminator(channels, length, model, **sizes).to(pick_device(device))
         results = []
         for done in range(rounds):
             tampered = attack(0.8**done)
-            discriminator.learn(clean.x[~held], tampered[None, ~held], generator, updates=60 if done else 300)
+            discriminator.learn(clean.x[rest], tampered[None, rest], generator, updates=60 if done else 300)
             right = torch.cat([~discriminator.alarm(clean.x[held]), discriminator.alarm(tampered[held])])
             accuracy = int(right.sum()) / len(right)
             results.append(Curriculum(deepcopy(discriminator).cpu(), accuracy > 0.9, done + 1, accuracy))
@@ -153,4 +154,6 @@ def _fold_masks(clean: Split, count: int, generator: torch.Generator) -> list[Te
     folds = clean.folds(max(count, FOLDS), generator)
     if (folds == folds[0]).all():  # one group
         folds = torch.arange(len(clean)) % max(count, FOLDS)
-    return [folds == fold for fold in folds.unique()[:count]]
+    held = [folds == fold for fold in folds[folds >= 0].unique()[:count]]
+    require(all(clean.apart_from(rows).any() for rows in held), "A monitor needs windows that don't overlap.")
+    return held

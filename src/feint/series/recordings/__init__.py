@@ -1,0 +1,1 @@
+"""Long recordings, read from their files and cut into windows."""
