@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat, wavfile
 
 from feint import FeintError, series
-from feint.series.formats import text
+from feint.series.formats import tabulate, text
 from feint.series.formats.shape import Shape
 from feint.series.loading import load_new
 from feint.series.recordings import signals
@@ -179,6 +179,7 @@ SAVERS = {
 @pytest.mark.parametrize("case", TABLES)
 def test_a_table_with_a_row_a_step(file, case, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(tabulate, "BLOCK_ROWS", 150)
     frame = TABLES[case]()
     if file and case == "durations":
         frame = frame.assign(time=frame.time.astype(str).str.removeprefix("0 days "))
@@ -210,6 +211,12 @@ def test_a_rounded_clock_has_no_gaps():
 def test_whole_numbers_as_times_give_no_rate():
     with pytest.raises(FeintError, match="rate isn't known"):
         read(FRAME.assign(time=np.arange(400) * 20), window="1s", label="state")
+
+
+def test_a_spreadsheet_counts_dates_in_days():
+    frame = FRAME.assign(time=45_000 + np.arange(400) / 86_400)
+    assert read(frame, window=4, label="state").rate is None
+    assert read(frame.rename(columns={"time": "date"}), window=4, label="state").rate == 1
 
 
 def test_a_column_of_runs_is_never_a_channel():
@@ -317,3 +324,13 @@ def test_real_windows_equal_those_cut_with_pandas_and_numpy(real_data):
         assert_array_equal(
             side.x[:, 0], np.concatenate([x[: len(x) // 1024 * 1024].reshape(-1, 1024) for x in recordings])
         )
+
+
+@pytest.mark.parametrize(("row", "message"), [("1,2", "2 cells"), ("1,2,3,4,5", "5 cells"), ("6,x,2,rest", "'x' in")])
+@pytest.mark.parametrize("line", range(300, 306))
+def test_damage_late_in_a_long_file_is_found_at_its_line(monkeypatch, row, message, line):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 90)
+    lines = FRAME.to_csv(index=False).splitlines()
+    Path("a.csv").write_text("\n".join([*lines[: line - 1], row, *lines[line:]]))
+    with pytest.raises(FeintError, match=f"line {line}: {message}"):
+        read("a.csv", window=10, label="state")

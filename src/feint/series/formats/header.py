@@ -61,7 +61,7 @@ def find_header(head: list[list[str]], origin: Origin, options: Options) -> tupl
         raise FeintError(f"{origin.at(top)}: this may be a header or a series. Say which with --header or --no-header.")
     names = head[top] if has_header else []
     start = top + has_header
-    while names and not any(map(is_step_name, names)) and _holds_units(head[start:]):
+    while any(names[1:]) and not any(map(is_step_name, names)) and _holds_units(head[start:]):
         start += 1
     units = head[top + 1] if start > top + 1 else []
     return start, names[: max((column + 1 for column, name in enumerate(names) if name), default=0)], units
@@ -110,8 +110,8 @@ def _unique_text(row: list[str], below: list[list[str]]) -> list[str]:
 def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool | None:
     """Whether the row is a header, or None if that is ambiguous."""
     numbers, unique = _numbers(row), _unique_text(row, below)
-    if len(row) == 1 and unique and all(len(cells) == 1 for cells in below):  # one series, a step a line
-        return _is_numeric_column(below, 0)
+    if row[0] in unique and not any(any(cells[1:]) for cells in [row, *below]):  # one series, a step a line
+        return any(is_number(cells[0]) for cells in below)
     if not numbers:
         return len(unique) > 1 and (2 * len(unique) > sum(map(bool, row)) or None)
     given = {normalise_name(name) for value in options.values() if isinstance(value, str) for name in value.split(",")}

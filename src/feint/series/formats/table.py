@@ -1,6 +1,6 @@
 """A table from any source: named columns, read as text or as numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -53,7 +53,7 @@ class Table:
     def describe(self, column: int) -> tuple[str, str]:
         """The column's name, and its unit or ""."""
         name, unit = split_unit(self.title(column))
-        return name, unit or "".join(self.units[column : column + 1]).strip("[]()")
+        return name, unit or "".join(self.units[column : column + 1]).strip("[]()").removesuffix("-")
 
     def read(self, keys: Sequence[int], columns: Sequence[int]) -> tuple[dict[int, Array], Array]:
         """The text (N,) of each of the columns `keys`, and the values (N, len(columns)) of `columns`."""
@@ -72,7 +72,7 @@ class Table:
         values, times = [], []
         for origin, frame in self.parse(keys, decimal):
             values.append(self._convert(origin, frame[list(columns)], decimal))
-            times.append((origin, None if time is None else frame[time].copy()))
+            times.append((origin, None if time is None else frame[time]))
             for key, names in known.items():
                 rows, distinct = pd.factorize(frame[key])
                 texts = [*(_spell_key(cell, decimal) for cell in distinct), ""]  # pandas gives a missing cell -1
@@ -132,9 +132,26 @@ class Table:
         return "," if lead < 0 else "."
 
 
-def from_frame(frame: "DataFrame", source: str, options: Options) -> Table:
-    """An index that has a name, or holds times, counts as a column."""
+def from_frame(frame: "DataFrame", source: str, options: Options, rest: Iterable["DataFrame"] = ()) -> Table:
+    """`rest` has any further blocks of rows."""
     require(frame.size, f"{source}: the table is empty.")
+    first, header, units = _number_columns(frame)
+    origin, sampled = Origin(source, range(len(first)), "row"), spread_rows(len(first), 10 * len(header))
+    cells = first.iloc[sampled].astype(object)
+    sample = [tuple(map(str, column)) for column in cells.where(cells.notna(), "").to_numpy().T]
+
+    def parse(keys: Sequence[int], decimal: str) -> Iterator[tuple[Origin, "DataFrame"]]:
+        yield origin, first
+        done = len(first)
+        for block in rest:
+            yield Origin(source, range(done, done + len(block)), "row"), _number_columns(block)[0]
+            done += len(block)
+
+    return Table(origin, header, sample, sampled, options, parse, units)
+
+
+def _number_columns(frame: "DataFrame") -> tuple["DataFrame", list[str], list[str]]:
+    """The frame, its header and its units. An index with a name or with times is a column, and durations are seconds."""
     if any(frame.index.names) or frame.index.dtype.kind in "mM":
         names = [name or ("time" if frame.index.nlevels == 1 else "index") for name in frame.index.names]
         frame = frame.reset_index(names=names, drop=set(names) <= set(frame.columns), allow_duplicates=True)
@@ -143,10 +160,7 @@ def from_frame(frame: "DataFrame", source: str, options: Options) -> Table:
     units = ["s" * (kind.kind == "m") for kind in frame.dtypes]
     for column in np.flatnonzero(units).tolist():
         frame[column] = frame[column].dt.total_seconds()
-    origin, sampled = Origin(source, range(len(frame)), "row"), spread_rows(len(frame), 10 * len(header))
-    cells = frame.iloc[sampled].astype(object)
-    sample = [tuple(map(str, column)) for column in cells.where(cells.notna(), "").to_numpy().T]
-    return Table(origin, header, sample, sampled, options, lambda keys, decimal: iter([(origin, frame)]), units)
+    return frame, header, units
 
 
 def spread_rows(count: int, characters: int) -> list[int]:
@@ -156,7 +170,7 @@ def spread_rows(count: int, characters: int) -> list[int]:
 
 
 def _spell_value(cell: object) -> float | str:
-    return cell if isinstance(cell, float) else str(cell)
+    return cell if isinstance(cell, float) else str(cell).removesuffix(";")  # as WISDM's rows end
 
 
 def _spell_key(cell: object, decimal: str) -> str:

@@ -5,7 +5,8 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat, zip_longest
+from contextlib import suppress
+from itertools import pairwise, repeat, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,10 +17,10 @@ from feint.core.extras import optional
 from feint.series.formats.cells import is_number
 from feint.series.formats.header import find_header
 from feint.series.formats.limits import MAX_STEPS, check_shape
-from feint.series.formats.options import Options
+from feint.series.formats.options import Options, is_cut
 from feint.series.formats.records import Array, Origin, reading
 from feint.series.formats.table import Table, from_frame, spread_rows
-from feint.series.formats.text import Text, read_blocks
+from feint.series.formats.text import Text, read_blocks, split_lines
 from feint.series.formats.zips import open_zip
 
 if TYPE_CHECKING:
@@ -28,23 +29,24 @@ if TYPE_CHECKING:
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 DELIMITERS = "\t;|,"
 BLANK = f' "\xa0\x0c\x1a{DELIMITERS}'
-HEAD_ROWS = 30
+HEAD_ROWS, BLOCK_ROWS = 30, 2**20
 USUAL_MISSING = ["", "NaN", "nan", "?", "NA"]  # other spellings are read too, but more slowly
 
 
 def open_table(path: Path, options: Options, sheet: str | None = None) -> Table:
-    """A table in any format. Long text is read in blocks, and its origin and sample cover only the first."""
+    """A table in any format. Long files are read in blocks, and the origin and sample cover only the first."""
     if path.suffix.lower() in WORKBOOKS:
         return tabulate(_read_sheet(path, sheet), options, delimiter="\t")
     if path.suffix.lower() == ".parquet":
-        parquet = optional("pyarrow.parquet", "tables", "Reading Parquet")
-        with reading(path, "Parquet"):
-            return from_frame(parquet.read_table(path).to_pandas(self_destruct=True), str(path), options)
+        frames = _read_parquet(path, in_blocks=is_cut(options))
+        return from_frame(next(frames), str(path), options, frames)
     blocks = read_blocks(path)
-    return tabulate(next(blocks), options, blocks)
+    return tabulate(split_lines(*next(blocks)), options, blocks)
 
 
-def tabulate(text: Text, options: Options, rest: Iterable[Text] = (), delimiter: str | None = None) -> Table:
+def tabulate(
+    text: Text, options: Options, rest: Iterable[tuple[Origin, str]] = (), delimiter: str | None = None
+) -> Table:
     """Passes over blank rows, a title and rows of units. `rest` has any further blocks of the file."""
     source, filled = text.origin.source, _drop_blank(text)
     require(filled.lines, f"{source}: the file is empty.")
@@ -73,22 +75,34 @@ def tabulate(text: Text, options: Options, rest: Iterable[Text] = (), delimiter:
     sample = (sample + [("",) * len(sampled)] * len(header))[: len(header) or None]
 
     def parse(keys: Sequence[int], decimal: str) -> Iterator[tuple[Origin, "DataFrame"]]:
-        later = ((block, _count_cells(block, delimiter)) for block in map(tidy, map(_drop_blank, rest)) if block.lines)
-        for block, counts in chain([(body, widths)], later):
-            frame = _read_csv(block, delimiter, decimal, keys, max(len(sample), int(counts.max())))
+        def read_lines(block: Text, counts: Array) -> tuple[Origin, "DataFrame"]:
+            frame = _read_csv(source, "\n".join(block.lines), delimiter, decimal, keys, max(len(sample), counts.max()))
+            require(len(frame) == len(counts), f"{source}: the rows can't be told apart. Check the quotes.")
             _check_cells(block, delimiter, frame, counts, len(sample), may_be_short=not header)
-            yield block.origin, frame
+            return block.origin, frame
+
+        yield read_lines(body, widths)
+        for origin, raw in rest:
+            frame = None
+            with suppress(FeintError):
+                frame = None if has_endings else _read_csv(source, raw, delimiter, decimal, keys, len(sample))
+            # Most blocks have a whole row on every line, and needn't be split into lines.
+            whole = origin.select(range(len(origin.lines) - raw.endswith("\n")))
+            if frame is not None and _is_whole(frame, len(whole.lines)):
+                yield whole, frame
+            elif (block := tidy(_drop_blank(split_lines(origin, raw)))).lines:
+                yield read_lines(block, _count_cells(block, delimiter))
 
     return Table(body.origin, header, sample, sampled, options, parse, units, delimiter == ";")
 
 
-def _read_csv(text: Text, delimiter: str, decimal: str, keys: Sequence[int], width: int) -> "DataFrame":
+def _read_csv(source: str, text: str, delimiter: str, decimal: str, keys: Sequence[int], width: int) -> "DataFrame":
     import pandas as pd
 
     missing = dict.fromkeys(range(width), USUAL_MISSING) | {key: [""] for key in keys}
-    with warnings.catch_warnings(action="ignore"), reading(text.origin.source, "a table"):  # it warns of mixed types
-        frame = pd.read_csv(
-            io.BytesIO("\n".join(text.lines).encode()),
+    with warnings.catch_warnings(action="ignore"), reading(source, "a table"):  # it warns of mixed types
+        frame: DataFrame = pd.read_csv(
+            io.BytesIO(text.encode()),
             sep=r"\s+" if delimiter == " " else delimiter,
             names=range(width),
             dtype=dict.fromkeys(keys, object),
@@ -98,8 +112,14 @@ def _read_csv(text: Text, delimiter: str, decimal: str, keys: Sequence[int], wid
             skipinitialspace=True,
             low_memory=width < 100,  # pandas' chunks are slow to join where there are many columns
         )
-    require(len(frame) == len(text.lines), f"{text.origin.source}: the rows can't be told apart. Check the quotes.")
     return frame
+
+
+def _is_whole(frame: "DataFrame", lines: int) -> bool:
+    """pandas drops blank lines, fills up short rows, and makes an index of the cells that a first row has too many."""
+    import pandas as pd
+
+    return len(frame) == lines and frame.index.equals(pd.RangeIndex(lines)) and not frame.iloc[:, -1].hasnans
 
 
 def _check_cells(
@@ -116,6 +136,14 @@ def _check_cells(
             f"{text.origin.at(row)}: {len(cells)} cells, but the table has {width} columns. "
             f"Leave a cell empty for each missing value, and quote any cell that holds {delimiter!r}.",
         )
+
+
+def _read_parquet(path: Path, *, in_blocks: bool) -> Iterator["DataFrame"]:
+    parquet = optional("pyarrow.parquet", "tables", "Reading Parquet")
+    with reading(path, "Parquet"):
+        file = parquet.ParquetFile(path, read_dictionary=parquet.read_schema(path).names)
+        is_long = in_blocks and file.metadata.num_rows > BLOCK_ROWS
+        yield from (batch.to_pandas() for batch in (file.iter_batches(BLOCK_ROWS) if is_long else [file.read()]))
 
 
 def _read_sheet(path: Path, name: str | None) -> Text:

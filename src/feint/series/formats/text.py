@@ -46,30 +46,31 @@ def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Read
             with path.open("rb") as file:
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)
             try:  # the start of a large file usually shows whether it is past a limit
-                parse(decode(path, preview), options, shape)
+                parse(split_lines(*decode(path, preview)), options, shape)
             except LimitError as error:
                 raise LimitError(f"{error} That counts the start of the file alone.") from None
             except FeintError:
                 pass  # the preview is cut short, which may be the cause, so the whole file decides
-        return [parse(decode(path, path.read_bytes()), options, shape)]
+        return [parse(split_lines(*decode(path, path.read_bytes())), options, shape)]
 
     return read
 
 
-def read_blocks(path: Path) -> Iterator[Text]:
+def read_blocks(path: Path) -> Iterator[tuple[Origin, str]]:
     """The text in blocks of whole lines, and at least one."""
     with path.open("rb") as file:
         raw, first = file.read(BLOCK_BYTES), 1
         while raw or first == 1:
             # UTF-16 can't be cut at a byte, nor can a cell in quotes.
             raw += file.readline()
-            raw += file.read() if b"\0" in raw[:100] or raw.count(b'"') % 2 else b""
-            text = decode(path, raw, first)
-            yield text
-            raw, first = file.read(BLOCK_BYTES), first + max(1, len(text.lines) - 1)
+            raw += file.read() if b"\0" in raw[:100] or (b'"' in raw and raw.count(b'"') % 2) else b""
+            origin, text = decode(path, raw, first)
+            yield origin, text
+            raw, first = file.read(BLOCK_BYTES), first + max(1, len(origin.lines) - 1)
 
 
-def decode(path: Path, raw: bytes, first: int = 1) -> Text:
+def decode(path: Path, raw: bytes, first: int = 1) -> tuple[Origin, str]:
+    """The numbers of the lines, from `first`, and the text with plain line breaks."""
     from charset_normalizer import from_bytes
 
     # The library's scores are made for prose, so they are ignored and the order of ENCODINGS decides.
@@ -77,5 +78,9 @@ def decode(path: Path, raw: bytes, first: int = 1) -> Text:
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     text = "" if match is None else str(match)
     require(match is not None and "\0" not in text, f"{path}: this isn't text that feint can read. Save it as UTF-8.")
-    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
-    return Text(Origin(str(path), range(first, first + len(lines))), lines)
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return Origin(str(path), range(first, first + text.count("\n") + 1)), text
+
+
+def split_lines(origin: Origin, text: str) -> Text:
+    return Text(origin, text.split("\n"))

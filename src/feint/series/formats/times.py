@@ -80,6 +80,8 @@ def find_scale(interval: float, name: str, unit: str, cell: str) -> float | None
     word = (unit or re.split(r"[\W_]", name)[-1]).lower()
     if scale := SECONDS.get(WORDS.get(word.removesuffix("s"), word)):
         return scale
+    if not unit and 30_000 < values[0] < 60_000 and interval < 1:  # a spreadsheet counts dates in days since 1900
+        return DAY if "date" in name.lower() else None
     unix = (scale for scale in (1.0, 1e-3, 1e-6, 1e-9) if 1e9 < values[0] * scale < 2e9 and interval * scale <= HOUR)
     return next(unix, 1.0 if interval < 1 and not unit else None)
 

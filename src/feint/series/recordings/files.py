@@ -15,7 +15,7 @@ from feint.series.formats.records import Records, name_of
 from feint.series.formats.shape import Shape
 from feint.series.formats.table import Table, from_frame
 from feint.series.formats.tabulate import open_table
-from feint.series.formats.text import decode
+from feint.series.formats.text import decode, split_lines
 from feint.series.recordings.cutting import align, cut, find_common_rate
 from feint.series.recordings.recording import Recording, encode
 from feint.series.recordings.signals import SIGNALS, find_annotators
@@ -122,7 +122,7 @@ def _read_signal(file: Path, options: Options, needs_labels: bool) -> Recording:
 
 def _open_table(file: Path, options: Options, sheet: str | None) -> Table:
     if file.suffix.lower() == ".arff":
-        return arff.as_table(decode(file, file.read_bytes()), options)
+        return arff.as_table(split_lines(*decode(file, file.read_bytes())), options)
     return open_table(file, options, sheet)
 
 

@@ -20,7 +20,7 @@ from feint.series.formats.selection import find_channels
 from feint.series.formats.table import Coded
 from feint.series.recordings.recording import Recording, encode, make_clock
 
-BLOCK_STEPS = 2**21
+BLOCK_STEPS = 2**20
 RATE_NAMES = ("fs", "sr", "rate", "srate", "samplerate", "sample_rate", "sampling_rate")
 
 
@@ -65,7 +65,10 @@ def read_edf(path: Path, options: Options) -> Recording:
         warnings.filterwarnings("ignore", ".*indicates -1 data")  # the standard allows an unknown length
         edf = edfio.read_edf(path, header_encoding="latin-1")
         require(edf.signals, f"{path}: it holds annotations, but no signals.")
-        require(edf.is_continuous, f"{path}: it is interrupted (EDF+D). Save each continuous part as a file.")
+        require(
+            edf.reserved != "EDF+D" or edf.is_continuous,
+            f"{path}: it is interrupted (EDF+D). Save each continuous part as a file.",
+        )
         names, notes = [signal.label for signal in edf.signals], edf.annotations
         kept = find_channels(str(path), names, options)
         signals = [edf.signals[place] for place in kept]
