@@ -14,11 +14,12 @@ from feint.core.fingerprint import fingerprint_parameters
 from feint.core.progress import showing, task
 from feint.core.store import load_model
 from feint.options import pick, with_defaults
-from feint.options.series import CheckOptions, ModelOptions, TableOptions
+from feint.options.series import CheckOptions, ModelOptions
 from feint.report.words import abridge
 from feint.series.check_result import Answer, Check, Checked
 from feint.series.classifier import Classifier
 from feint.series.evaluation import prepare_classifier, score_clean
+from feint.series.formats.options import Options
 from feint.series.formats.records import Records, Values, in_order, lengths_of, name_of
 from feint.series.formats.shape import Shape
 from feint.series.loading import load_new
@@ -67,7 +68,7 @@ def check(
         classifier = None if model is None else Classifier.of(_open_classifier(model), **model_options)
         if classifier is not None and not force:
             _check_pair(monitor, classifier.model)
-        records = load_new(source, y, _expected_shape(monitor, classifier), pick(TableOptions, options))
+        records = load_new(source, y, _expected_shape(monitor, classifier), pick(Options, options))
         x, labels = torch.from_numpy(records.x), _read_labels(records)
         scores = on_best(device, monitor, lambda place: to_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)

@@ -72,7 +72,7 @@ class Table:
         values, times = [], []
         for origin, frame in self.parse(keys, decimal):
             values.append(self._convert(origin, frame[list(columns)], decimal))
-            times.append((origin, None if time is None else frame[time]))
+            times.append((origin, None if time is None else frame[time].copy()))
             for key, names in known.items():
                 rows, distinct = pd.factorize(frame[key])
                 texts = [*(_spell_key(cell, decimal) for cell in distinct), ""]  # pandas gives a missing cell -1
@@ -151,7 +151,7 @@ def from_frame(frame: "DataFrame", source: str, options: Options, rest: Iterable
 
 
 def _number_columns(frame: "DataFrame") -> tuple["DataFrame", list[str], list[str]]:
-    """The frame, its header and its units. An index with a name or with times is a column, and durations are seconds."""
+    """The frame, its header and its units. An index that is named or holds times is a column. Durations are seconds."""
     if any(frame.index.names) or frame.index.dtype.kind in "mM":
         names = [name or ("time" if frame.index.nlevels == 1 else "index") for name in frame.index.names]
         frame = frame.reset_index(names=names, drop=set(names) <= set(frame.columns), allow_duplicates=True)

@@ -141,9 +141,10 @@ def _check_cells(
 def _read_parquet(path: Path, *, in_blocks: bool) -> Iterator["DataFrame"]:
     parquet = optional("pyarrow.parquet", "tables", "Reading Parquet")
     with reading(path, "Parquet"):
-        file = parquet.ParquetFile(path, read_dictionary=parquet.read_schema(path).names)
+        file = parquet.ParquetFile(path, pre_buffer=False, read_dictionary=parquet.read_schema(path).names)
         is_long = in_blocks and file.metadata.num_rows > BLOCK_ROWS
         yield from (batch.to_pandas() for batch in (file.iter_batches(BLOCK_ROWS) if is_long else [file.read()]))
+    optional("pyarrow", "tables", "Reading Parquet").default_memory_pool().release_unused()
 
 
 def _read_sheet(path: Path, name: str | None) -> Text:
