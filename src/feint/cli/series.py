@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Time-series classifiers.", rich_markup_mode=None)
 
-Source = Annotated[str, typer.Argument(metavar="DATA", help="An archive name, a folder with *_TRAIN.*, or one file.")]
+Source = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file, a folder, FOLDER@RECORDING,RECORDING, or an archive name.")
+]
 Model = Annotated[str, option("MODEL", "A built-in name, a saved file or file.py:function.", "--model")]
 
 
@@ -94,7 +96,7 @@ def harden(
 @app.command()
 @with_flags(CheckOptions, ClassOptions, DeviceOptions)
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="New series, with or without labels.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="New series or a recording, with or without labels.")],
     monitor: Annotated[str, option("FILE", "A saved monitor, such as the one from harden, or file.py:function.")],
     model: Annotated[
         str | None, option("MODEL", "A saved file or file.py:function to classify with.", "--model")

@@ -15,18 +15,19 @@ T = TypeVar("T")
 class Option:
     """Annotates a key of a group. A key without one has no flag, and is None by default.
 
-    `parse` reads the flag's text, of which `example` is one. `flag` is only needed where it isn't the key's name.
+    `parse` reads the flag's text, or all its texts if it is `repeated`.
+    `example` shows one in errors. `flag` is only needed where it isn't the key's name.
     """
 
     metavar: str
     help: str
     default: Any = None
-    parse: Callable[[str], Any] = str
+    parse: Callable[[Any], Any] = str
     example: str = ""
     flag: str | None = None
     repeated: bool = False
 
-    def read(self, name: str, text: str) -> Any:
+    def read(self, name: str, text: str | list[str]) -> Any:
         try:
             return self.parse(text)
         except (ValueError, ArithmeticError) as error:

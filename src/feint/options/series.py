@@ -1,6 +1,6 @@
 """The options for time series. Sizes are in the series' own units: one number, or one for each channel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -13,6 +13,13 @@ JUDGES = ("differences", "roughness", "outlier", "entropy")
 def _parse_bounds(text: str) -> tuple[list[float], list[float]]:
     pairs = several(pair(amount))(text if ":" in text else text.replace(",", ":"))
     return [low for low, _ in pairs], [high for _, high in pairs]
+
+
+def _parse_classes(texts: Sequence[str]) -> dict[str, list[str]]:
+    classes: dict[str, list[str]] = {}
+    for name, labels in (text.split("=", 1) for text in texts):
+        classes.setdefault(name.strip(), []).extend(several(str)(labels))
+    return classes
 
 
 class TableOptions(TypedDict, total=False):
@@ -28,8 +35,35 @@ class TableOptions(TypedDict, total=False):
     rows: Annotated[str | None, Option("series", "Each row is a series, though DATA looks like a recording.")]
 
 
-class SourceOptions(TableOptions, total=False):
-    test: Annotated[str | Path | None, Option("FILE", "The test series. [default: a quarter of DATA]")]
+class ReadOptions(TableOptions, total=False):
+    """Lengths are steps, or times such as `30ms` where the rate is known."""
+
+    window: Annotated[int | str | None, Option("LENGTH", "Cuts recordings into windows this long: 256, or 2s.")]
+    hop: Annotated[int | str | None, Option("LENGTH", "From one window's start to the next. [default: its length]")]
+    events: Annotated[str | None, Option("NAME", "Centres a window on each event: atr, annotations or a column.")]
+    channels: Annotated[Sequence[str] | str | None, Option("A,B", "The channels to keep, in order.")]
+    relabel: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "N=N,L,R",
+            "A class and the labels that it takes in. Repeat it.",
+            None,
+            _parse_classes,
+            "V=V,E",
+            repeated=True,
+        ),
+    ]
+    rate: Annotated[float | None, Option("HERTZ", "Steps a second, where the file doesn't say.", parse=float)]
+    unit: Annotated[
+        Sequence[str] | str | None, Option("UNIT", "Of all channels or of each, where the file doesn't say.")
+    ]
+    labels: Annotated[
+        Sequence[str] | str | None, Option("FILE", "The labels for a file of values, then the test file's.")
+    ]
+
+
+class SourceOptions(ReadOptions, total=False):
+    test: Annotated[str | Path | None, Option("DATA", "The test series. [default: a quarter of DATA]")]
 
 
 class ClassOptions(TypedDict, total=False):
@@ -49,7 +83,7 @@ class ModelOptions(TypedDict, total=False):
     output: Annotated[Any, Option("KIND", "logits, probabilities or log-probabilities. [default: found by trying]")]
 
 
-class CheckOptions(ModelOptions, TableOptions, total=False):
+class CheckOptions(ModelOptions, ReadOptions, total=False):
     pass
 
 
@@ -71,11 +105,14 @@ class LimitOptions(TypedDict, total=False):
 
 class ThreatOptions(LimitOptions, total=False):
     only_channels: Annotated[
-        Sequence[int] | None, Option("0,2", "The channels that an attacker can change.", None, several(int), "0,2")
+        Sequence[int | str] | None,
+        Option("0,2", "The channels that an attacker can change, by name or from 0.", None, several(str)),
     ]
     only_steps: Annotated[
-        Sequence[tuple[int, int]] | None,
-        Option("0:50,80:90", "The spans of steps that an attacker can change.", None, several(pair(int)), "0:50,80:90"),
+        Sequence[tuple[int | str, int | str]] | None,
+        Option(
+            "0:50,80:90", "The spans that an attacker can change.", None, several(pair(str)), "0:50,80:90 or 0:30ms"
+        ),
     ]
 
 

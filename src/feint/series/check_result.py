@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 from typing import Any
 
 from feint.report import printable
@@ -18,6 +19,23 @@ MOST_ROWS, MOST_CHARACTERS = 20, 40
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where a window lies: its steps from `start` to before `stop`, and when it starts, as far as that is known."""
+
+    recording: str
+    start: int
+    stop: int
+    seconds: float | None
+    clock: str | None
+
+    def __str__(self) -> str:
+        if self.clock or self.seconds is None:
+            return self.clock or f"step {self.start:,}"
+        minutes, seconds = divmod(round(self.seconds, 2), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:05.2f}"
+
+
+@dataclass(frozen=True)
 class Checked:
     """One series. `number` counts from 1, and what the file or the lack of a model leaves unknown is None."""
 
@@ -27,6 +45,7 @@ class Checked:
     alarm: bool
     predicted: Answer | None
     label: Answer | None
+    when: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,14 @@ class Check:
         return sum(one.alarm for one in self.series)
 
     @property
+    def episodes(self) -> list[list[Place]]:
+        """Along recordings, each run of windows that set the alarm off with no quiet one between."""
+        runs = groupby(self.series, lambda one: (one.alarm, one.when and one.when.recording))
+        return [
+            [one.when for one in run if one.when] for (alarm, recording), run in runs if alarm and recording is not None
+        ]
+
+    @property
     def labelled(self) -> int:
         return sum(one.label is not None for one in self.series)
 
@@ -71,11 +98,17 @@ class Check:
             "source": self.source,
             "threshold": _finite(self.threshold),
             **{name: getattr(self, name) for name in totals},
-            "series": [asdict(one) | {"score": _finite(one.score)} for one in self.series],
+            "series": [_as_dict(one) for one in self.series],
         }
 
     def __str__(self) -> str:
         return printable("\n\n".join(filter(None, ["\n".join(_summarise(self)), _format_table(self.series)])))
+
+
+def _as_dict(one: Checked) -> dict[str, Any]:
+    """Only a window of a recording has a `when`."""
+    fields = asdict(one) | {"score": _finite(one.score)}
+    return {name: value for name, value in fields.items() if name != "when" or value}
 
 
 def _accuracy(series: Sequence[Checked]) -> float | None:
@@ -96,6 +129,12 @@ def _summarise(result: Check) -> list[str]:
         f"{result.source}: the alarm went off for {result.alarms:,} of {result.count:,} series "
         f"({result.alarms / result.count:.1%}), at scores above {result.threshold:.4g}."
     ]
+    if episodes := sorted(result.episodes, key=len, reverse=True):
+        longest = [
+            f"{_format_cell(run[0].recording)} from {run[0]} for {len(run):,} window{'s' * (len(run) > 1)}"
+            for run in episodes[:3]
+        ]
+        lines.append(f"Runs of alarms: {len(episodes):,}. The longest: {'; '.join(longest)}.")
     for count, flaw in ((result.padded, "Short, and padded"), (result.incomplete, "With missing values")):
         if count:
             lines.append(f"{flaw}: {count:,} series. That alone can set off a monitor fitted on whole series.")
@@ -128,6 +167,8 @@ def _format_cell(value: object) -> str:
             return "yes" if value else "no"
         case float():
             return f"{value:.4g}"
+        case Place():
+            value = f"{value} in {value.recording}"
         case tuple():
             value = ", ".join(value) or "(none)"
     text = "" if value is None else printable(str(value)).replace("\n", "\\n")

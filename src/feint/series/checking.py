@@ -1,5 +1,6 @@
 """New series, with or without labels, scored against a monitor."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,11 @@ from feint.core.fingerprint import fingerprint_parameters
 from feint.core.progress import showing, task
 from feint.core.store import load_model
 from feint.options import pick, with_defaults
-from feint.options.series import CheckOptions, ModelOptions
+from feint.options.series import CheckOptions, ModelOptions, ReadOptions
 from feint.report.words import abridge
-from feint.series.check_result import Answer, Check, Checked
+from feint.series.check_result import Answer, Check, Checked, Place
 from feint.series.classifier import Classifier
 from feint.series.evaluation import prepare_classifier, score_clean
-from feint.series.formats.options import Options
 from feint.series.formats.records import Records, Values, in_order, lengths_of, name_of
 from feint.series.formats.shape import Shape
 from feint.series.loading import load_new
@@ -44,7 +44,7 @@ def check(
     """Scores each series of a file or an array against the monitor, and with a model classifies it too.
 
     Args:
-        source: A file of new series, or an array of them.
+        source: A file of new series, an array of them, or a recording to run along.
         monitor: A monitor, a saved file or `file.py:function`.
         model: Likewise, a classifier.
         y: An array's labels. For a file, `label="none"` says that it has none.
@@ -68,7 +68,7 @@ def check(
         classifier = None if model is None else Classifier.of(_open_classifier(model), **model_options)
         if classifier is not None and not force:
             _check_pair(monitor, classifier.model)
-        records = load_new(source, y, _expected_shape(monitor, classifier), pick(Options, options))
+        records = load_new(source, y, _expected_shape(monitor, classifier), pick(ReadOptions, options))
         x, labels = torch.from_numpy(records.x), _read_labels(records)
         scores = on_best(device, monitor, lambda place: to_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)
@@ -79,11 +79,28 @@ def check(
     ids = [None] * len(x) if records.ids is None else records.ids.tolist()
     threshold = float(monitor.threshold)
     rows = zip(ids, scores.tolist(), (scores > threshold).tolist(), predicted, labels, strict=True)
-    series = tuple(Checked(number, *row) for number, row in enumerate(rows, 1))
+    places = zip(rows, _locate_windows(records), strict=True)
+    series = tuple(Checked(number, *row, place) for number, (row, place) in enumerate(places, 1))
     name = str(source) if isinstance(source, str | Path) else records.source
     lengths = torch.from_numpy(lengths_of(records.x))
     padded, incomplete = lengths < x.shape[2], (x == x).sum((1, 2)) < lengths * x.shape[1]
     return Check(name, threshold, int(padded.sum()), int(incomplete.sum()), series)
+
+
+def _locate_windows(records: Records) -> Sequence[Place | None]:
+    if (windows := records.windows) is None:
+        return [None] * len(records.x)
+    columns = windows.recording.tolist(), windows.start.tolist(), windows.seconds.tolist(), windows.clock.tolist()
+    return [
+        Place(
+            windows.names[recording],
+            start,
+            start + windows.length,
+            None if math.isnan(seconds) else seconds,
+            clock or None,
+        )
+        for recording, start, seconds, clock in zip(*columns, strict=True)
+    ]
 
 
 def _open_monitor(source: Any) -> Monitor:
@@ -130,7 +147,7 @@ def _expected_shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
         f"The monitor and the model are for different data, of {shapes[0].channels} and {shapes[-1].channels} "
         "channels. Pass a pair that were fitted on the same.",
     )
-    return shapes[0]
+    return replace(shapes[0], signal=monitor.recipe.get("signal", {}))
 
 
 def _decide(classifier: Classifier, x: Tensor, y_ndim: int, device: str | torch.device | None) -> tuple[Tensor, int]:

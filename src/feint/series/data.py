@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.limits import check_classes
-from feint.series.formats.options import Options, as_list, check_options
+from feint.series.formats.options import as_list, check_options
 from feint.series.formats.records import Array, Origin, Records, Values, gather, in_order, join, name_of, with_groups
 from feint.series.formats.selection import add_rate_and_units
 from feint.series.split import Split
@@ -52,7 +53,7 @@ class Data:
             parts.append(gather(Origin(f"{name} (test)"), x_test, y_test))
         names, count = tuple(as_list(channels)), parts[0].x.shape[1]
         require(len(names) in (0, count), f"{name}: there are {count} channels, but {len(names)} names for them.")
-        check_options(options := Options(rate=rate, unit=unit))
+        check_options(options := ReadOptions(rate=rate, unit=unit))
         parts = [add_rate_and_units(replace(part, channels=names), options) for part in parts]
         self.name = name
         self.train, self.test = _divide(with_groups(parts, groups), classes, seed)

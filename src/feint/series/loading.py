@@ -8,11 +8,12 @@ from typing import Unpack, cast
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.data import Data
 from feint.series.formats import TABLES, delimited, pair, read
-from feint.series.formats.options import Options, check_options, is_cut, says_unlabelled
+from feint.series.formats.options import check_options, is_cut, says_unlabelled
 from feint.series.formats.records import Origin, Records, Values, gather, join
-from feint.series.formats.selection import add_rate_and_units, select
+from feint.series.formats.selection import add_rate_and_units, match_signal, select
 from feint.series.formats.shape import Shape
 from feint.series.formats.table import from_frame
 from feint.series.recordings.files import read_windows
@@ -27,7 +28,7 @@ def load(
     test: "Named | None" = None,
     classes: Sequence[object] | None = None,
     seed: int = 0,
-    **options: Unpack[Options],
+    **options: Unpack[ReadOptions],
 ) -> Data:
     """Reads series, or recordings cut into windows, from a file, a folder, a DataFrame or the UCR and UEA archives.
 
@@ -53,7 +54,7 @@ def load(
     return Data.from_records(_read(place, test, options, labelled=True), classes, seed, place.path.resolve().stem)
 
 
-def info(source: Named, *, test: "Named | None" = None, **options: Unpack[Options]) -> Info:
+def info(source: Named, *, test: "Named | None" = None, **options: Unpack[ReadOptions]) -> Info:
     """Summarises what `load` would read and leave out, without splitting it. Recordings need no labels.
 
     Args:
@@ -70,7 +71,7 @@ def info(source: Named, *, test: "Named | None" = None, **options: Unpack[Option
     return summarise(join(_read(locate(source), test, options)))
 
 
-def load_new(source: "Named | Values", y: Values | None, shape: Shape, options: Options) -> Records:
+def load_new(source: "Named | Values", y: Values | None, shape: Shape, options: ReadOptions) -> Records:
     """New series in their own order, padded to fit `shape`. They need no labels; `y` has those of an array.
 
     Windows of a recording are placed by the result's `windows`. Where a source can only be a recording, they have the
@@ -82,6 +83,7 @@ def load_new(source: "Named | Values", y: Values | None, shape: Shape, options: 
         require(y is None, "y goes with an array. A file's labels are read from it.")
         place = locate(cast("Named", source))
         records = join(_read(place, None, options, shape))
+        records = match_signal(records, shape.signal, chosen=options.get("channels") is not None)
         if records.windows:
             advice = "Choose the channels with --channels."
         elif place.path.suffix.lower() in TABLES:
@@ -98,7 +100,7 @@ def load_new(source: "Named | Values", y: Values | None, shape: Shape, options: 
 
 
 def _read(
-    source: Source, test: "Named | None", options: Options, shape: Shape | None = None, *, labelled: bool = False
+    source: Source, test: "Named | None", options: ReadOptions, shape: Shape | None = None, *, labelled: bool = False
 ) -> list[Records]:
     """All series as one part, or the training and the test part."""
     check_options(options)
@@ -124,7 +126,7 @@ def _holds_recordings(side: Source) -> bool:
     return side.is_folder or side.path.suffix.lower() in SIGNALS.keys() - {".npy"}
 
 
-def _read_series(side: Source, options: Options, shape: Shape | None) -> list[Records]:
+def _read_series(side: Source, options: ReadOptions, shape: Shape | None) -> list[Records]:
     if side.frame is not None:
         return [delimited.read_series(from_frame(side.frame, str(side), options), shape)]
     if side.labels or side.path.suffix.lower() == ".npy":

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from feint.core.errors import require
+from feint.options.series import ReadOptions
 from feint.series import archive
 from feint.series.formats import SUFFIXES, TABLES
-from feint.series.formats.options import Options, as_list
+from feint.series.formats.options import as_list
 from feint.series.formats.pair import VALUES, find_beside
 from feint.series.formats.tabulate import WORKBOOKS
 
@@ -70,7 +71,7 @@ def locate(source: Named) -> Source:
     return Source(path, tuple(as_list(picks)))
 
 
-def find_sides(source: Source, test: "Named | None", options: Options) -> list[Source]:
+def find_sides(source: Source, test: "Named | None", options: ReadOptions) -> list[Source]:
     sides = _open_folder(source)
     if test is not None:
         sides[1:] = _open_folder(locate(test))[-1:]
@@ -86,7 +87,7 @@ def find_sides(source: Source, test: "Named | None", options: Options) -> list[S
     return [_with_labels(side, labels[place : place + 1], options) for place, side in enumerate(sides)]
 
 
-def _with_labels(side: Source, given: list[Path], options: Options) -> Source:
+def _with_labels(side: Source, given: list[Path], options: ReadOptions) -> Source:
     """A file that has y for the x in this one's name holds its labels, unless a column does."""
     suffix = side.path.suffix.lower()
     can_pair = side.frame is None and side.path.is_file() and suffix not in (".ts", ".npz")

@@ -1,7 +1,7 @@
 """Labelled series, and seeded ways to sample and divide them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -59,6 +59,11 @@ class Split:
     def starts(self) -> Tensor | None:
         """(N,): each window's first step in its recording."""
         return None if self.windows is None else torch.from_numpy(self.windows.start)
+
+    @property
+    def signal(self) -> dict[str, Any]:
+        """The rate, channels and units, as reports and monitors record them."""
+        return {"rate": self.rate, "channels": self.channels, "units": self.units}
 
     @property
     def multilabel(self) -> bool:

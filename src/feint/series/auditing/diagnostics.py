@@ -15,6 +15,7 @@ from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.queries import Boundary
 from feint.series.auditing.case import INSIDE, Case
 from feint.series.evaluation import score
+from feint.series.leakage import count_shared
 from feint.series.metrics import share
 
 
@@ -148,12 +149,10 @@ def unbounded(case: Case) -> Diagnostic:
 
 
 def leakage(case: Case) -> Diagnostic:
-    def fingerprint(series: Tensor) -> int:
-        return hash((series.nan_to_num(torch.inf) + 0.0).numpy().tobytes())
-
-    seen = set(map(fingerprint, case.stats.train.x))
-    count = sum(fingerprint(series) in seen for series in case.test.x)
-    message = f"{count} of the {len(case.test)} test series also occur in the training set"
+    count = count_shared(case.stats.train, case.test)
+    message = (
+        f"{count} of the {len(case.test)} test series occur in the training set, or share a stretch with one there"
+    )
     return Diagnostic("leakage", not count, message + (", which flatters the model." if count else "."), decisive=False)
 
 

@@ -9,6 +9,7 @@ from feint.report import printable
 from feint.series.attacks.noise import CONTROL
 from feint.series.auditing.case import AttackResult
 from feint.series.auditing.measures import UNLABELLED, Measures
+from feint.series.auditing.wording import name_unit
 from feint.series.metrics import SMALL, roc
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def curve(measures: Measures, figure: "Figure") -> None:
     sizes, accuracies = zip(*points, (max(end, points[-1][0]), points[-1][1]), strict=True)
     axes.step([size * scale for size in sizes], accuracies, where="post", linewidth=2)
     axes.axvline(scale, color="grey", linestyle="--", label="the budget")
-    units = "in budgets" if several else "in the series' own units"
+    units = "in budgets" if several else printable(name_unit(measures.figures)) or "in the series' own units"
     axes.set(xlim=(0, end * scale), ylim=(0, 1.02), ylabel="robust accuracy")
     axes.set_xlabel(f"size of change ({'L∞' if budget['norm'] == 'linf' else 'L2'}), {units}")
     axes.yaxis.set_major_formatter(SHARE)
@@ -45,6 +46,9 @@ def choose_shown(measures: Measures, count: int) -> dict[str, AttackResult]:
 def examples(measures: Measures, figure: "Figure") -> None:
     """For each attack, the win of median size, on the channel that changed most."""
     case, results = measures.case, choose_shown(measures, MOST_EXAMPLES)
+    rate, names, units, length = case.test.rate, case.test.channels, case.test.units, case.test.x.shape[2]
+    scale, label = (1, "step") if rate is None else (1000 / rate, "ms") if length < 2 * rate else (1 / rate, "seconds")
+    time = (scale * torch.arange(length)).numpy()
     for axes, (name, found) in zip(figure.subplots(len(results), squeeze=False)[:, 0], results.items(), strict=True):
         wins = (found.result.fooled & case.at_stake).nonzero()[:, 0]
         row = int(wins[found.relative[wins].argsort()[len(wins) // 2]])
@@ -52,11 +56,13 @@ def examples(measures: Measures, figure: "Figure") -> None:
         channel = int(((attacked - clean) / case.stats.std).nan_to_num().norm(dim=1).argmax())
         before = _describe_answers(measures, case.test.y[row], measures.suspicion[row])
         after = _describe_answers(measures, found.result.predicted[row], found.suspicion[row])
-        axes.plot(clean[channel].numpy(), linewidth=1.6, label=f"clean: {before}")
-        axes.plot(attacked[channel].numpy(), linewidth=1, label=f"attacked: {after}")
-        where = f", channel {channel}" if len(clean) > 1 else ""
+        axes.plot(time, clean[channel].numpy(), linewidth=1.6, label=f"clean: {before}")
+        axes.plot(time, attacked[channel].numpy(), linewidth=1, label=f"attacked: {after}")
+        where = f", {printable(names[channel])}" if names else f", channel {channel}" if len(clean) > 1 else ""
+        axes.set_ylabel(printable(units[channel]) if units else "")
         axes.set_title(f"{printable(name)}: series {row}{where}, relative size {found.relative[row]:.2f}")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    figure.axes[-1].set_xlabel(label)
 
 
 def monitors(measures: Measures, figure: "Figure") -> None:

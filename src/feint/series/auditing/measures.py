@@ -58,6 +58,7 @@ class Measures:
             "clean_f1": f1(case.test.y, case.classifier.predict(case.logits), len(case.test.classes)),
             "classes": {name: _accuracies(case.correct[rows], robust[rows]) for name, rows in classes.items()},
             "budget": {"norm": case.limits.norm, "eps": eps},
+            "signal": case.test.signal,
             "median_size": median(smallest[case.at_stake]),
             "curve": [[size, share(smallest > size)] for size in (0.0, *sizes.tolist())],
             "attacks": {name: self._attack(name, found) for name, found in case.evidence.listed.items()},

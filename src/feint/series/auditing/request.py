@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +16,9 @@ from feint.series.auditing.case import Case
 from feint.series.data import Data
 from feint.series.formats.records import name_of
 from feint.series.metrics import TrainStats, default_eps
+from feint.series.split import Split
 from feint.series.tensors import as_json, numbers
+from feint.series.windows import to_steps
 
 FINEST = 50
 """How many float32 values a budget must span, so that rounding takes no more than 2% of it."""
@@ -27,11 +30,27 @@ def read_limits(options: ThreatOptions, data: Data, stats: TrainStats) -> Limits
     require(limits.eps is None or numbers("eps", limits.eps).any(), "eps must be above 0.")
     if options["only_channels"] or options["only_steps"]:
         require(limits.mask is None, "Pass either mask, or only_channels and only_steps.")
-        limits = replace(limits, mask=mask(x, options["only_channels"], options["only_steps"]))
+        limits = replace(limits, mask=_read_mask(options, data.test))
     limits = replace(limits, eps=as_json(default_eps(stats, limits.norm) if limits.eps is None else limits.eps))
     limits.budget(data.train.x)
     check_resolution(limits, x)
     return limits
+
+
+def _read_mask(options: ThreatOptions, series: Split) -> Tensor:
+    """Channels go by name or by number, and spans by steps or by time."""
+    names = {name: place for place, name in enumerate(series.channels or ())}
+
+    def find_channel(channel: int | str) -> int:
+        if isinstance(channel, str) and (channel in names or not channel.lstrip("-").isdigit()):
+            require(names, f"--only-channels can't be {channel!r}: the channels have no names. Write it like 0,2.")
+            return choose("channel", channel, names)
+        return int(channel)
+
+    channels = [find_channel(channel) for channel in options["only_channels"] or ()]
+    in_steps = partial(to_steps, rate=series.rate, name="An end of --only-steps")
+    spans = [(in_steps(start), in_steps(stop)) for start, stop in options["only_steps"] or ()]
+    return mask(series.x, channels or None, spans or None)
 
 
 def check_resolution(limits: Limits, x: Tensor) -> None:

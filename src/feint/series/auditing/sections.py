@@ -8,6 +8,7 @@ from feint.report.words import number, percent
 from feint.series.attacks.noise import CONTROL
 from feint.series.auditing import figures as draw
 from feint.series.auditing.measures import Measures
+from feint.series.auditing.wording import name_unit
 
 
 def write_sections(measures: Measures, figures: Figures) -> list[Section]:
@@ -17,7 +18,7 @@ def write_sections(measures: Measures, figures: Figures) -> list[Section]:
         "up to each size. An attack that fails proves no safety, so the true curve may be lower."
     )
     overlay = "A typical success of each attack. Relative size is the change's L2 length over the class gap."
-    pictures = [Figure(partial(draw.examples, measures), overlay, (7.5, 0.2 + 1.8 * examples))]
+    pictures = [Figure(partial(draw.examples, measures), overlay, (7.5, 0.5 + 1.8 * examples))]
     return [
         Section("How small a change fools it?", [Figure(partial(draw.curve, measures), curve)]),
         Section("Attacks", [_attacks(figures)], brief=True),
@@ -30,12 +31,13 @@ def write_sections(measures: Measures, figures: Figures) -> list[Section]:
 
 
 def _attacks(figures: Figures) -> Table:
+    unit = f" {name_unit(figures)}".rstrip()
     rows = [
         [
             f"{name} (control)" if name == CONTROL else name,
             percent(row["success"]),
             number(row["relative_size"]),
-            "–" if row["size"] is None else f"{number(row['size'])} ({'L∞' if row['norm'] == 'linf' else 'L2'})",
+            "–" if row["size"] is None else f"{number(row['size'])}{unit} ({'L∞' if row['norm'] == 'linf' else 'L2'})",
             percent(row["success_in_budget"]),
             percent(row["evasion"]),
             f"{row['seconds']:.1f}",

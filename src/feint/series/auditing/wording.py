@@ -6,18 +6,29 @@ from feint.series.attacks.noise import CONTROL
 from feint.series.metrics import SMALL
 
 
-def describe_change(budget: Figures, multiple: float = 1.0) -> str:
-    """A size of change, given in budgets, in the user's units."""
-    eps = budget["eps"] if isinstance(budget["eps"], list) else [budget["eps"]]
-    low, high = number(min(eps) * multiple), number(max(eps) * multiple)
-    amount = low if low == high else f"{low} to {high} (by channel)"
+def describe_change(figures: Figures, multiple: float = 1.0) -> str:
+    """A size of change, given in budgets, in the user's units: one range for the channels of each unit."""
+    budget, units = figures["budget"], figures["signal"]["units"]
+    eps = budget["eps"] if isinstance(budget["eps"], list) else [budget["eps"]] * len(units or [""])
+    by_unit: dict[str, list[float]] = {}
+    for size, unit in zip(eps, units or [""] * len(eps), strict=True):
+        by_unit.setdefault(unit, []).append(size * multiple)
+    ranges = [list(dict.fromkeys([number(min(sizes)), number(max(sizes))])) for sizes in by_unit.values()]
+    amount = " and ".join(f"{' to '.join(ends)} {unit}".strip() for ends, unit in zip(ranges, by_unit, strict=True))
+    amount += " (by channel)" if sum(map(len, ranges)) > 1 else ""
     return f"{amount} per value" if budget["norm"] == "linf" else f"{amount} in L2 length"
+
+
+def name_unit(figures: Figures) -> str:
+    """The unit that all channels share, or "" if there is none."""
+    units = set(figures["signal"]["units"] or ())
+    return units.pop() if len(units) == 1 else ""
 
 
 def state_finding(figures: Figures, target: str | None) -> str:
     clean, robust = figures["clean_accuracy"], figures["robust_accuracy"]
     aim = "" if target is None else f" aimed at “{target}”"
-    changes = f"changes of at most {describe_change(figures['budget'])}{aim}"
+    changes = f"changes of at most {describe_change(figures)}{aim}"
     finding = f"{changes} take its accuracy from {percent(clean)} to {percent(robust)}"
     if robust == clean:
         finding = f"no {changes} were found that lower its accuracy of {percent(clean)}"
@@ -34,7 +45,7 @@ def state_caveat(figures: Figures) -> str | None:
 def give_details(figures: Figures) -> list[str]:
     if figures["median_size"] is None:
         return [_describe_monitors(figures)]
-    size = describe_change(figures["budget"], figures["median_size"])
+    size = describe_change(figures, figures["median_size"])
     median = f"Half of the series that it gets right are misclassified after a change of {size} or less."
     return [median, _describe_monitors(figures)]
 

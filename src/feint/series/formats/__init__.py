@@ -5,9 +5,10 @@ from pathlib import Path
 
 from feint.core.errors import FeintError, require
 from feint.core.files import PICKLES
+from feint.options.series import ReadOptions
 from feint.series.formats import arff, delimited, npz, ts
 from feint.series.formats.limits import check_bytes
-from feint.series.formats.options import TABLE_OPTIONS, Options, check_options, says_unlabelled
+from feint.series.formats.options import TABLE_OPTIONS, check_options, says_unlabelled
 from feint.series.formats.records import Records
 from feint.series.formats.shape import Shape
 from feint.series.formats.tabulate import WORKBOOKS, open_table
@@ -26,7 +27,7 @@ TABLES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
 SUFFIXES = tuple(dict.fromkeys([*READERS, *TABLES]))
 
 
-def read(path: Path, options: Options, shape: Shape | None = None, sheet: str | None = None) -> list[Records]:
+def read(path: Path, options: ReadOptions, shape: Shape | None = None, sheet: str | None = None) -> list[Records]:
     """The file's series: one part, or a training and a test part. With a `shape`, they need no labels."""
     suffix = path.suffix.lower()
     require(suffix not in PICKLES, f"{path}: feint never opens a pickle. Save x and y with numpy.savez.")

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.advice import advise_windows
 from feint.series.formats.cells import comma_separated
 from feint.series.formats.header import NAMES, check_step_order, normalise_name
 from feint.series.formats.limits import LimitError, check_shape
-from feint.series.formats.options import Options, says_unlabelled
+from feint.series.formats.options import says_unlabelled
 from feint.series.formats.recording import refuse_recording
 from feint.series.formats.records import Records, gather, name_of, stack_channels
 from feint.series.formats.shape import Shape
@@ -23,7 +24,7 @@ ATTRIBUTE = re.compile(rf"\s*@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*?)\s*", re.IG
 NUMERIC = ("numeric", "real", "integer")
 
 
-def parse(text: Text, options: Options, shape: Shape | None) -> Records:
+def parse(text: Text, options: ReadOptions, shape: Shape | None) -> Records:
     try:
         return _parse_series(text, options, shape)
     except LimitError:
@@ -35,7 +36,7 @@ def parse(text: Text, options: Options, shape: Shape | None) -> Records:
         raise advised from None
 
 
-def as_table(text: Text, options: Options) -> Table:
+def as_table(text: Text, options: ReadOptions) -> Table:
     """The attributes as columns. A last one that lists its values is the label, unless an option names another."""
     header, body = text.sections()
     found = [match for line in header.lines if (match := ATTRIBUTE.fullmatch(line))]
@@ -54,7 +55,7 @@ def _quote(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
 
 
-def _parse_series(text: Text, options: Options, shape: Shape | None) -> Records:
+def _parse_series(text: Text, options: ReadOptions, shape: Shape | None) -> Records:
     header, body = text.sections()
     labelled = shape is None or _has_labels(header, options, shape)
     names, declared = _attributes(header, labelled)
@@ -82,7 +83,7 @@ def _parse_series(text: Text, options: Options, shape: Shape | None) -> Records:
     return records
 
 
-def _has_labels(header: Text, options: Options, shape: Shape) -> bool:
+def _has_labels(header: Text, options: ReadOptions, shape: Shape) -> bool:
     """A numeric last attribute is a step if it is named like the one before, or if the monitor's length needs it."""
     found = [match for line in header.lines if (match := ATTRIBUTE.fullmatch(line))]
     steps = [normalise_name(match[1]) for match in found if match[2].lower().startswith(NUMERIC)]

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats import long, unlabelled, wide
 from feint.series.formats.advice import advise_windows
 from feint.series.formats.cells import is_text
 from feint.series.formats.columns import Columns, assign_roles, drop_remarks, is_discrete
-from feint.series.formats.options import Options
 from feint.series.formats.records import Records
 from feint.series.formats.shape import Shape
 from feint.series.formats.table import Table
@@ -15,7 +15,7 @@ from feint.series.formats.tabulate import tabulate
 from feint.series.formats.text import Text
 
 
-def parse(text: Text, options: Options, shape: Shape | None, *, label_first: bool = False) -> Records:
+def parse(text: Text, options: ReadOptions, shape: Shape | None, *, label_first: bool = False) -> Records:
     return read_series(tabulate(text, options), shape, label_first=label_first)
 
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from feint.core.errors import FeintError
+from feint.options.series import ReadOptions
 from feint.series.formats.cells import is_missing, is_number, is_text, number
-from feint.series.formats.options import Options
 from feint.series.formats.records import Origin
 
 # The names by which a column's role is known, as `normalise_name` spells them.
@@ -50,7 +50,7 @@ def split_unit(title: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (title, "")
 
 
-def find_header(head: list[list[str]], origin: Origin, options: Options) -> tuple[int, list[str], list[str]]:
+def find_header(head: list[list[str]], origin: Origin, options: ReadOptions) -> tuple[int, list[str], list[str]]:
     """The first row of values among a table's first rows, and the header and the units above it, if any."""
     has_header = options.get("header")
     top = None if has_header is False else _header_row(head)
@@ -107,7 +107,7 @@ def _unique_text(row: list[str], below: list[list[str]]) -> list[str]:
     return [cell for cell in texts if cell not in shared]
 
 
-def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool | None:
+def _is_header(row: list[str], below: list[list[str]], options: ReadOptions) -> bool | None:
     """Whether the row is a header, or None if that is ambiguous."""
     numbers, unique = _numbers(row), _unique_text(row, below)
     if row[0] in unique and not any(any(cells[1:]) for cells in [row, *below]):  # one series, a step a line

@@ -8,8 +8,8 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.limits import check_bytes, check_shape
-from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin, Records, gather, with_groups
 from feint.series.formats.shape import Shape
 from feint.series.formats.zips import open_zip
@@ -17,7 +17,7 @@ from feint.series.formats.zips import open_zip
 npy: Any = np.lib.format  # NumPy has no type annotations for this module
 
 
-def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
+def read(path: Path, options: ReadOptions, shape: Shape | None) -> list[Records]:
     with open_zip(path, str(path), "Write it again with numpy.savez.") as archive:
         members = {member.filename.lower().removesuffix(".npy"): member for member in archive.infolist()}
         require(len(members) == len(archive.infolist()), f"{path}: two arrays have the same name. Keep one.")

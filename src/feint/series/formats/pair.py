@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from feint.core.errors import require
+from feint.options.series import ReadOptions
 from feint.series.formats.limits import check_bytes
-from feint.series.formats.options import Options
 from feint.series.formats.recording import FEW_COLUMNS, refuse_recording
 from feint.series.formats.records import Array, Origin, Records, gather, name_of, reading
 from feint.series.formats.shape import Shape
@@ -24,7 +24,7 @@ def find_beside(path: Path, word: str = "y") -> Path | None:
     return next((file for file in others if file.stem.lower() == name and file.suffix in suffixes), None)
 
 
-def read(path: Path, labels: Path | None, options: Options, shape: Shape | None) -> Records:
+def read(path: Path, labels: Path | None, options: ReadOptions, shape: Shape | None) -> Records:
     """A file of subjects beside the two gives the groups."""
     require(
         labels or shape,
@@ -65,7 +65,7 @@ def read_column(path: Path, count: int) -> Array:
     return cells
 
 
-def _read_values(path: Path, options: Options) -> Array:
+def _read_values(path: Path, options: ReadOptions) -> Array:
     table = open_table(path, options)
     columns = [column for column, cells in enumerate(table.sample) if not table.header or table.header[column]]
     return table.read([], [column for column in columns if any(table.sample[column])])[1]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from feint.core.errors import FeintError
+from feint.options.series import ReadOptions
 from feint.series.formats.header import is_step_name, stem
-from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Records
 from feint.series.formats.shape import Shape
 
@@ -30,7 +30,7 @@ class RecordingError(FeintError):
 def refuse_recording(
     records: Records,
     names: Sequence[str],
-    options: Options,
+    options: ReadOptions,
     shape: Shape | None,
     advice: str = "",
     index: Sequence[str] = (),

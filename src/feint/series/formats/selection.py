@@ -1,20 +1,23 @@
 """Keeps the channels and classes that the options name, and adds the rate and units that they give."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.header import split_unit
-from feint.series.formats.options import Options, as_list
+from feint.series.formats.options import as_list
 from feint.series.formats.records import Records, name_of
 
 UNNAMED = "with labels that --relabel doesn't name"
 
 
-def find_channels(source: str, names: Sequence[str], options: Options) -> list[int]:
+def find_channels(source: str, names: Sequence[str], options: ReadOptions) -> list[int]:
     """The places of the channels to keep. Each goes by its name, by the end of its name, or by its number from 1."""
     places = []
     for wanted in as_list(options.get("channels")):
@@ -32,7 +35,7 @@ def find_channels(source: str, names: Sequence[str], options: Options) -> list[i
     return places or list(range(len(names)))
 
 
-def make_relabeller(options: Options) -> Callable[[str], str]:
+def make_relabeller(options: ReadOptions) -> Callable[[str], str]:
     """Gives a label's class, or "" if it is left out."""
     if (given := options.get("relabel")) is None:
         return name_of
@@ -44,7 +47,7 @@ def make_relabeller(options: Options) -> Callable[[str], str]:
     return lambda label: classes.get(name_of(label), "")
 
 
-def select(records: Records, options: Options) -> Records:
+def select(records: Records, options: ReadOptions) -> Records:
     """Applies --channels and --relabel to whole series."""
     if options.get("channels") is not None:
         names = records.channels or [str(number + 1) for number in range(records.x.shape[1])]
@@ -63,7 +66,7 @@ def select(records: Records, options: Options) -> Records:
     return records
 
 
-def add_rate_and_units(records: Records, options: Options) -> Records:
+def add_rate_and_units(records: Records, options: ReadOptions) -> Records:
     """Nothing is converted, so a unit that contradicts the file's is an error."""
     count, given, rate = records.x.shape[1], as_list(options.get("unit")), options.get("rate")
     require(
@@ -73,3 +76,30 @@ def add_rate_and_units(records: Records, options: Options) -> Records:
     if any(ours and ours != theirs for ours, theirs in zip(records.units, units, strict=False)):
         raise FeintError(f"{records.source}: its units are {', '.join(records.units)}. Leave --unit out.")
     return replace(records, rate=records.rate if rate is None else float(rate), units=units or records.units)
+
+
+def match_signal(records: Records, signal: Mapping[str, Any], chosen: bool) -> Records:
+    """New series with their channels in a monitor's order, or an error if their names, rate or units aren't its own.
+
+    Channels that the user has `chosen` stand for the monitor's in their order, unless they have its names.
+    """
+    names, rate, units = (signal.get(key) for key in ("channels", "rate", "units"))
+    if names and records.channels:
+        if {name.casefold() for name in names} <= {name.casefold() for name in records.channels}:
+            records = select(records, {"channels": names})
+        else:
+            require(
+                chosen,
+                f"{records.source}: the monitor was fitted on {', '.join(names)}, but these channels are "
+                f"{', '.join(records.channels)}. If some stand for those, name them in that order with --channels.",
+            )
+    if rate and records.rate and not math.isclose(rate, records.rate, rel_tol=0.02):
+        raise FeintError(
+            f"{records.source}: its rate is {records.rate:g} Hz, but the monitor's is {rate:g}. Resample it."
+        )
+    for ours, theirs in zip(records.units, units or (), strict=False):
+        require(
+            "" in (ours, theirs) or ours == theirs,
+            f"{records.source}: it is in {ours}, but the monitor takes {theirs}.",
+        )
+    return records

@@ -1,6 +1,8 @@
 """What is known of new series before they are read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,8 @@ class Shape:
 
     channels: int | None = None
     length: int | None = None
+    signal: Mapping[str, Any] = field(default_factory=dict)
+    """The `rate`, `channels` and `units` of its training data, as far as they are known."""
 
     def as_batch(self, x: Values) -> Values:
         """`x`, or a list of it if it is one series: (L,), or (C, L) where there are several channels."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.cells import EITHER_WAY, OTHER_MARK, is_number, is_text, number
 from feint.series.formats.header import split_unit
-from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Table:
     header: list[str]
     sample: list[tuple[str, ...]]
     sampled: list[int]
-    options: Options
+    options: ReadOptions
     parse: Parser
     units: Sequence[str] = ()
     has_semicolons: bool = False
@@ -132,7 +132,7 @@ class Table:
         return "," if lead < 0 else "."
 
 
-def from_frame(frame: "DataFrame", source: str, options: Options, rest: Iterable["DataFrame"] = ()) -> Table:
+def from_frame(frame: "DataFrame", source: str, options: ReadOptions, rest: Iterable["DataFrame"] = ()) -> Table:
     """`rest` has any further blocks of rows."""
     require(frame.size, f"{source}: the table is empty.")
     first, header, units = _number_columns(frame)

@@ -14,10 +14,11 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.core.extras import optional
+from feint.options.series import ReadOptions
 from feint.series.formats.cells import is_number
 from feint.series.formats.header import find_header
 from feint.series.formats.limits import MAX_STEPS, check_shape
-from feint.series.formats.options import Options, is_cut
+from feint.series.formats.options import is_cut
 from feint.series.formats.records import Array, Origin, reading
 from feint.series.formats.table import Table, from_frame, spread_rows
 from feint.series.formats.text import Text, read_blocks, split_lines
@@ -33,7 +34,7 @@ HEAD_ROWS, BLOCK_ROWS = 30, 2**20
 USUAL_MISSING = ["", "NaN", "nan", "?", "NA"]  # other spellings are read too, but more slowly
 
 
-def open_table(path: Path, options: Options, sheet: str | None = None) -> Table:
+def open_table(path: Path, options: ReadOptions, sheet: str | None = None) -> Table:
     """A table in any format. Long files are read in blocks, and the origin and sample cover only the first."""
     if path.suffix.lower() in WORKBOOKS:
         return tabulate(_read_sheet(path, sheet), options, delimiter="\t")
@@ -45,7 +46,7 @@ def open_table(path: Path, options: Options, sheet: str | None = None) -> Table:
 
 
 def tabulate(
-    text: Text, options: Options, rest: Iterable[tuple[Origin, str]] = (), delimiter: str | None = None
+    text: Text, options: ReadOptions, rest: Iterable[tuple[Origin, str]] = (), delimiter: str | None = None
 ) -> Table:
     """Passes over blank rows, a title and rows of units. `rest` has any further blocks of the file."""
     source, filled = text.origin.source, _drop_blank(text)
@@ -175,7 +176,7 @@ def _drop_blank(text: Text) -> Text:
     return text.select([row for row, line in enumerate(text.lines) if line.lstrip(BLANK)])
 
 
-def _find_delimiter(text: Text, options: Options) -> str:
+def _find_delimiter(text: Text, options: ReadOptions) -> str:
     """The delimiter that sets most numbers apart, or " " for runs of spaces."""
     starts = [line[:1000] for line in text.lines[:HEAD_ROWS][-10:]]
     if "," not in text.lines[0] and all(re.fullmatch(r"[+-]?\d+,\d+", line) for line in starts[1:] or "x"):

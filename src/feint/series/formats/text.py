@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.limits import LimitError
-from feint.series.formats.options import Options
 from feint.series.formats.records import Origin, Records
 from feint.series.formats.shape import Shape
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the first that fits is taken
 PREVIEW_BYTES, BLOCK_BYTES = 2**21, 2**23
 
-Reader = Callable[[Path, Options, Shape | None], list[Records]]
+Reader = Callable[[Path, ReadOptions, Shape | None], list[Records]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Text:
         raise FeintError(f"{self.origin.source}: there is no @data line. Check that the file is complete.")
 
 
-def text_reader(parse: Callable[[Text, Options, Shape | None], Records]) -> Reader:
+def text_reader(parse: Callable[[Text, ReadOptions, Shape | None], Records]) -> Reader:
     """A reader of files, from a parser of their text."""
 
-    def read(path: Path, options: Options, shape: Shape | None) -> list[Records]:
+    def read(path: Path, options: ReadOptions, shape: Shape | None) -> list[Records]:
         if path.stat().st_size > 8 * PREVIEW_BYTES:
             with path.open("rb") as file:
                 preview = file.read(PREVIEW_BYTES) + file.readline(PREVIEW_BYTES)

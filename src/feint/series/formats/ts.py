@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.cells import comma_separated
 from feint.series.formats.grid import place_on_grid
 from feint.series.formats.limits import check_shape
-from feint.series.formats.options import Options
 from feint.series.formats.records import Array, Origin, Records, gather, name_of, stack_channels
 from feint.series.formats.shape import Shape
 from feint.series.formats.text import Text
@@ -18,7 +18,7 @@ PAIR = re.compile(r"\(([^(),]*),([^(),]*)\)")
 PAIRS = re.compile(rf"\s*({PAIR.pattern}\s*(,\s*{PAIR.pattern}\s*)*)?")
 
 
-def parse(text: Text, options: Options, shape: Shape | None) -> Records:
+def parse(text: Text, options: ReadOptions, shape: Shape | None) -> Records:
     header, body = text.sections()
     source = text.origin.source
     tags = {name: values for name, *values in (line.lower().split() for line in header.lines)}

@@ -17,7 +17,7 @@ def give_details(after: Figures, guard: Figures) -> list[str]:
     informed = guard["informed"]
     return [
         "Robust accuracy is the share of test series that stay correct under changes of at most "
-        f"{describe_change(after['budget'])}.",
+        f"{describe_change(after)}.",
         f"The monitor raised a false alarm on {percent(guard['false_alarms'])} of the clean test series. Against an "
         f"attacker who knows both model and monitor, {percent(informed['robust_accuracy'])} of the series stay correct "
         "or set off the alarm, within that budget.",

@@ -82,6 +82,7 @@ def fit_monitor(
             scores.append(unseen[torch.stack(held).any(0)])
             ensembles.append(Ensemble(members).cpu().calibrate_on(scores[-1], false_alarms))
         panel = Panel(ensembles)
+        panel.recipe["signal"] = clean.signal
         return panel.calibrate_on(panel.combine(scores), false_alarms)
 
 

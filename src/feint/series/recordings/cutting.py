@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats.limits import check_classes, check_shape
-from feint.series.formats.options import Options, says_unlabelled
+from feint.series.formats.options import says_unlabelled
 from feint.series.formats.records import Array, Origin, Records, check_rates, gather, in_order
 from feint.series.formats.selection import UNNAMED, make_relabeller
 from feint.series.recordings.recording import Recording
@@ -42,12 +43,14 @@ def align(recordings: Sequence[Recording], first: Recording) -> list[Recording]:
     return aligned
 
 
-def find_common_rate(recordings: Sequence[Recording], options: Options) -> float | None:
+def find_common_rate(recordings: Sequence[Recording], options: ReadOptions) -> float | None:
     rates = sorted(recording.rate for recording in recordings if recording.rate)
     return float(options.get("rate") or 0) or (rates[len(rates) // 2] if rates else None)
 
 
-def cut(source: str, recordings: Sequence[Recording], options: Options, rate: float | None, *, keep: bool) -> Records:
+def cut(
+    source: str, recordings: Sequence[Recording], options: ReadOptions, rate: float | None, *, keep: bool
+) -> Records:
     """The windows of aligned recordings. With `keep`, windows without labels stay."""
     if options.get("window") is None:
         return _describe(_gather_whole(source, recordings, options, keep), recordings, rate)
@@ -84,7 +87,7 @@ def _describe(records: Records, recordings: Sequence[Recording], rate: float | N
     return replace(records, rate=rate, channels=tuple(first.channels), units=units, unused=tuple(unused))
 
 
-def _gather_whole(source: str, recordings: Sequence[Recording], options: Options, keep: bool) -> Records:
+def _gather_whole(source: str, recordings: Sequence[Recording], options: ReadOptions, keep: bool) -> Records:
     longest = max(recording.values.shape[1] for recording in recordings)
     require(
         longest <= LONGEST_WHOLE and all(isinstance(one.labels, str) for one in recordings) and not options.get("hop"),

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from feint.core.errors import FeintError, require
+from feint.options.series import ReadOptions
 from feint.series.formats import TABLES, arff
 from feint.series.formats.advice import suggest_options
 from feint.series.formats.limits import check_bytes
-from feint.series.formats.options import TABLE_OPTIONS, Options, says_unlabelled
+from feint.series.formats.options import TABLE_OPTIONS, says_unlabelled
 from feint.series.formats.pair import read_column
 from feint.series.formats.records import Records, name_of
 from feint.series.formats.shape import Shape
@@ -27,7 +28,9 @@ NOTES = ("readme", "license", "licence", "sha256sums", "records", "annotators")
 BY_FOLDER = "folder"
 
 
-def read_windows(sources: Sequence[Source], options: Options, shape: Shape | None, *, labelled: bool) -> list[Records]:
+def read_windows(
+    sources: Sequence[Source], options: ReadOptions, shape: Shape | None, *, labelled: bool
+) -> list[Records]:
     """A part for each source. They share the rate and the order of channels. `labelled` demands labels."""
     listed = [_find_files(one.path, one.picks) if one.is_folder else ([one.path], []) for one in sources]
     if len(sources) > 1 and any(source.is_folder for source in sources):
@@ -48,7 +51,7 @@ def read_windows(sources: Sequence[Source], options: Options, shape: Shape | Non
 
 
 def _read_source(
-    source: Source, files: list[Path], options: Options, shape: Shape | None, labelled: bool
+    source: Source, files: list[Path], options: ReadOptions, shape: Shape | None, labelled: bool
 ) -> tuple[list[Recording], bool]:
     """The recordings, and whether the groups are only the files of classes."""
     if source.frame is not None:
@@ -76,7 +79,7 @@ def _read_source(
 
 
 def _read_file(
-    file: Path, source: Source, options: Options, shape: Shape | None, needs_labels: bool
+    file: Path, source: Source, options: ReadOptions, shape: Shape | None, needs_labels: bool
 ) -> Iterator[Recording]:
     suffix = file.suffix.lower()
     require(suffix in READABLE, f"{file}: only recordings are cut into windows ({', '.join(READABLE)}).")
@@ -98,7 +101,7 @@ def _read_file(
         yield one
 
 
-def _read_signal(file: Path, options: Options, needs_labels: bool) -> Recording:
+def _read_signal(file: Path, options: ReadOptions, needs_labels: bool) -> Recording:
     suffix = file.suffix.lower()
     for option in TABLE_OPTIONS:
         allowed = options.get(option) is None or (option == "label" and says_unlabelled(options))
@@ -120,7 +123,7 @@ def _read_signal(file: Path, options: Options, needs_labels: bool) -> Recording:
     return recording
 
 
-def _open_table(file: Path, options: Options, sheet: str | None) -> Table:
+def _open_table(file: Path, options: ReadOptions, sheet: str | None) -> Table:
     if file.suffix.lower() == ".arff":
         return arff.as_table(split_lines(*decode(file, file.read_bytes())), options)
     return open_table(file, options, sheet)

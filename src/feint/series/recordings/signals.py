@@ -11,9 +11,10 @@ import numpy as np
 
 from feint.core.errors import require
 from feint.core.extras import optional
+from feint.options.series import ReadOptions
 from feint.series.formats.header import NAMES
 from feint.series.formats.limits import check_bytes
-from feint.series.formats.options import Options, as_list
+from feint.series.formats.options import as_list
 from feint.series.formats.pair import load_npy
 from feint.series.formats.records import Array, reading
 from feint.series.formats.selection import find_channels
@@ -24,7 +25,7 @@ BLOCK_STEPS = 2**20
 RATE_NAMES = ("fs", "sr", "rate", "srate", "samplerate", "sample_rate", "sampling_rate")
 
 
-def read_wfdb(path: Path, options: Options) -> Recording:
+def read_wfdb(path: Path, options: ReadOptions) -> Recording:
     wfdb = optional("wfdb", "signals", "Reading WFDB")
     record, annotator, events, labels = path.resolve().with_suffix(""), options.get("events"), None, None
     with reading(path, "a WFDB record"):
@@ -57,7 +58,7 @@ def find_annotators(header: Path) -> list[str]:
     return sorted({*others} - {"hea", "dat", "mat", "xws", "hea-", ""}, key=lambda name: (name != "atr", name))
 
 
-def read_edf(path: Path, options: Options) -> Recording:
+def read_edf(path: Path, options: ReadOptions) -> Recording:
     """Annotations that last label their steps. With `events`, each annotation is an event at its onset."""
     edfio = optional("edfio", "signals", "Reading EDF")
     with reading(path, "EDF"), warnings.catch_warnings():
@@ -102,11 +103,11 @@ def _label_spans(notes: Sequence[Any], rate: float, length: int) -> Coded:
     return Coded(codes, np.array(list(names), object))
 
 
-def read_npy(path: Path, options: Options) -> Recording:
+def read_npy(path: Path, options: ReadOptions) -> Recording:
     return _from_rows(path, _as_rows(path, load_npy(path)), options)
 
 
-def read_wav(path: Path, options: Options) -> Recording:
+def read_wav(path: Path, options: ReadOptions) -> Recording:
     """Whole numbers are scaled so that full scale is 1, as audio libraries do."""
     from scipy.io import wavfile
 
@@ -119,7 +120,7 @@ def read_wav(path: Path, options: Options) -> Recording:
     return _from_rows(path, np.atleast_2d(samples.T), options, rate=float(rate))
 
 
-def read_mat(path: Path, options: Options) -> Recording:
+def read_mat(path: Path, options: ReadOptions) -> Recording:
     """Each numeric vector is a channel, as is each row of a matrix. A number called `fs` or the like is the rate."""
     from scipy.io import loadmat
 
@@ -147,7 +148,7 @@ def _as_rows(path: Path, array: Array) -> Array:
 
 
 def _from_rows(
-    path: Path, rows: Array | list[Array], options: Options, names: Sequence[str] = (), rate: float | None = None
+    path: Path, rows: Array | list[Array], options: ReadOptions, names: Sequence[str] = (), rate: float | None = None
 ) -> Recording:
     listed = names or [str(number + 1) for number in range(len(rows))]
     kept = find_channels(str(path), listed, options)
@@ -167,7 +168,7 @@ def _divide(names: Sequence[str], kept: list[int]) -> tuple[list[str], list[str]
     return [names[place] for place in kept], [name for place, name in enumerate(names) if place not in kept]
 
 
-SIGNALS: dict[str, Callable[[Path, Options], Recording]] = {
+SIGNALS: dict[str, Callable[[Path, ReadOptions], Recording]] = {
     ".hea": read_wfdb,
     ".edf": read_edf,
     ".npy": read_npy,

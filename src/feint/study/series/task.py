@@ -17,7 +17,7 @@ from feint.core.hardening import LONGER
 from feint.core.norms import Norm
 from feint.core.state import digest
 from feint.core.store import serialise
-from feint.options.series import JUDGES, TableOptions
+from feint.options.series import JUDGES, ReadOptions
 from feint.series import archive
 from feint.series.attacks.limits import Limits
 from feint.series.auditing.case import INSIDE, Case
@@ -26,6 +26,7 @@ from feint.series.auditing.measures import describe_settings
 from feint.series.auditing.monitoring import Monitoring
 from feint.series.auditing.request import check_resolution
 from feint.series.evaluation import score_clean
+from feint.series.formats.options import as_list
 from feint.series.hardening.methods import METHODS
 from feint.series.metrics import TrainStats, default_eps, f1, median, paper_scores, share
 from feint.series.models import MODELS, build_model
@@ -88,14 +89,19 @@ class SeriesExperiment(Experiment[Splits]):
             choose("judge", name, MONITORS)
 
     def load_data(self, entry: Entry, seed: int) -> Splits:
-        check(entry.settings, {**get_type_hints(TableOptions), "test": str, "classes": list[str | int]})
+        check(entry.settings, {**get_type_hints(ReadOptions), "test": str, "classes": list[str | int]})
         path = self.root / Path(entry.value).expanduser()
         if archive.is_name(entry.value) and not path.exists():
             path = archive.fetch(entry.value)
-        require(path.exists(), f"{path}: no such file or folder. Say where the data lies with --data DIR.")
+        require(
+            path.exists() or Path(str(path).rpartition("@")[0] or path).exists(),
+            f"{path}: no such file or folder. Say where the data lies with --data DIR.",
+        )
         test = {"test": self.root / Path(entry.settings["test"]).expanduser()} if "test" in entry.settings else {}
         classes = {"classes": tuple(entry.settings["classes"])} if "classes" in entry.settings else {}
-        data = self.memo(series.load, path, seed=seed, **entry.settings | test | classes)
+        labels = [str(self.root / Path(name).expanduser()) for name in as_list(entry.settings.get("labels"))]
+        files = test | ({"labels": labels} if labels else {})
+        data = self.memo(series.load, path, seed=seed, **entry.settings | files | classes)
         return Splits(_hash(data.train), _hash(_sample(data.test, self.limit or EFFORTS[self.effort].tested, seed)))
 
     def plan_training(self, entry: Entry, data: Splits, seed: int) -> tuple[Job, Splits]:
@@ -254,4 +260,6 @@ def _sample(split: Split, count: int | None, seed: int) -> Split:
 
 
 def _hash(split: Split) -> Hashed:
-    return Hashed(split, {"classes": split.classes, "sha256": digest({"x": split.x, "y": split.y, "g": split.groups})})
+    places = split.windows and torch.from_numpy(split.windows.positions)  # they decide the folds
+    tensors = {"x": split.x, "y": split.y, "g": split.groups, "places": places}
+    return Hashed(split, {"classes": split.classes, "sha256": digest(tensors)})
