@@ -65,7 +65,7 @@ def test_the_index_takes_a_few_hundred_bytes_a_clip():
         ("synthetic@", {}, "name a part"),
         ("nowhere@1", {}, "nowhere: no such file"),
         ("empty", {}, "isn't a layout"),
-        ("drive.mp4", {}, "ffmpeg"),
+        ("drive.mp4", {}, "this video can't be read"),
         ("kitti", {}, "prev_2: no earlier frames"),
         ("kitti@drive.mp4", {"frames": 1}, "drive.mp4: it names no sample"),
         ([], {}, "no footage"),

@@ -14,7 +14,9 @@ from feint.options.video import AuditOptions, DataOptions, HardenOptions, TrainO
 app = typer.Typer(no_args_is_help=True, help="Multi-frame object detectors.", rich_markup_mode=None)
 
 Sources = Annotated[list[str], typer.Argument(metavar="DATA...", help="synthetic, or PATH, or PATH@PART,PART.")]
-Test = Annotated[list[str] | None, option("DATA", "The test clips. [default: a quarter of DATA, by sequence]")]
+Test = Annotated[
+    list[str] | None, option("DATA", "The test clips. [default: DATA's own test split, or a quarter of it]")
+]
 Model = Annotated[str, option("MODEL", "A preset, a saved file, file.py:function or hf:NAME.", "--model")]
 
 

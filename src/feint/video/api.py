@@ -24,7 +24,7 @@ def audit(
     Args:
         model: A detector, a preset to train, a saved file, `file.py:function` or `hf:NAME`.
         data: The clips that universal perturbations are fitted on, or what `load` takes.
-        test: The clips to attack. By default a quarter of `data` is held out.
+        test: The clips to attack. By default the data's own test split, or else a quarter of it.
         called: Lets the command line have the report's advice worded as commands.
         options: Those of `feint video audit --help`:
 
@@ -60,7 +60,7 @@ def harden(
     Args:
         model: As for `audit`. It must be a module with a method `loss(outputs, targets)`.
         data: The labelled clips to train on, or what `load` takes.
-        test: The clips to audit on. By default a quarter of `data` is held out.
+        test: The clips to audit on. By default the data's own test split, or else a quarter of it.
         called: Lets the command line have the report's advice worded as commands.
         options: `method`, `threats`, `eps`, `patch_size`, `from_scratch` and `updates` as for `adversarial_training`,
             and those of `audit` that describe the data and the run. With `out` the result is saved, and the same call

@@ -1,8 +1,8 @@
 """Clips with their boxes, as a data set that streams from disk."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -16,10 +16,20 @@ from torch.utils.data import Dataset
 
 from feint.core.errors import FeintError, choose, require
 from feint.video import splits
-from feint.video.formats.index import EVERY_CLASS, NO_SEQUENCE, ClipIndex, Integers, check_classes
+from feint.video.formats.index import (
+    EVERY_CLASS,
+    NO_SEQUENCE,
+    NO_TRACK,
+    TEST,
+    TRAINING,
+    ClipIndex,
+    Integers,
+    check_classes,
+)
 from feint.video.frames import CACHE, Frame, Size, check_size
 
 UNUSED = -2  # the label of a box that belongs to none of the chosen classes
+_fingerprint = operator.attrgetter("fingerprint")
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,11 @@ class Truth:
     ignore: Tensor  # (M, 4): detections on these count for nothing
     ignore_labels: Tensor  # (M,): the class for which each is ignored, or -1 for all
     regions: Tensor  # (M,): whether it matches by the share of a detection that it covers, rather than by IoU
+    tracks: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64), kw_only=True)  # (K,), or -1
+
+    def __post_init__(self) -> None:
+        if len(self.tracks) != len(self.boxes):  # these boxes came without tracks
+            object.__setattr__(self, "tracks", torch.full((len(self.boxes),), NO_TRACK))
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,8 @@ class Clip(Truth):
         ignore_labels: (M,) the class for which each is ignored, or -1 for all.
         regions: (M,) whether each matches by the share of a detection that it covers, rather than by IoU.
         frames: (T, 3, H, W) uint8 RGB, oldest first.
-        path: The last frame's file.
+        path: The last frame's image or video file.
+        tracks: (K,) each box's track within its sequence, or -1.
 
     Example:
         >>> from feint import video
@@ -159,7 +175,7 @@ class Clips(Dataset[Clip]):
                 boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         real, skipped = labels != UNUSED, ignored != UNUSED
         arrays = boxes[real], labels[real], boxes[skipped], ignored[skipped], index.regions[span][skipped]
-        return Truth(*map(torch.from_numpy, arrays))
+        return Truth(*map(torch.from_numpy, arrays), tracks=torch.from_numpy(index.tracks[span][real]))
 
     def counts(self) -> dict[str, int]:
         """How many boxes each class has. It opens no file."""
@@ -204,12 +220,18 @@ class Clips(Dataset[Clip]):
         require(0 < share < 1, f"The share to hold out is {share}, but it must lie between 0 and 1.")
         if len(self) > 1:
             kept, held = splits.held_out(self._timeline(), self._class_counts(), share, generator)
-            if kept.any():
-                return self.subset(np.flatnonzero(kept)), self.subset(np.flatnonzero(held))
+            if len(rest := self.subset(kept).apart_from(self.subset(held))):
+                return rest, self.subset(held)
         raise FeintError(
             f"{self.name}: its {len(self)} clip(s) can't be split so that the sides share no frame. "
             "Add footage, or name other footage with --test."
         )
+
+    def own_split(self) -> tuple["Clips", "Clips"] | None:
+        """The training and the test clips as the data set divides them, if it does. They may share frames."""
+        sides = np.concatenate([index.sides for index in self.indexes])[self._global_rows()]
+        both = TRAINING in sides and TEST in sides
+        return (self.subset(sides == TRAINING), self.subset(sides == TEST)) if both else None
 
     def shared_with(self, other: "Clips") -> int:
         """How many of these clips have a frame that `other` has too, under any name."""
@@ -217,12 +239,13 @@ class Clips(Dataset[Clip]):
 
     def apart_from(self, other: "Clips") -> "Clips":
         """Those of these clips that have no frame in common with `other`."""
-        return self.subset(np.flatnonzero(~np.isin(self._fingerprints(), other._fingerprints()).any(1)))
+        shared = [np.isin(self._hashes(of), other._hashes(of)).any(1) for of in (_fingerprint, splits.hash_original)]
+        return self.subset(~np.any(shared, 0))
 
     def digest(self) -> str:
         """A hash of the frames, the boxes and the settings, wherever the files lie."""
         digest = sha256(repr((self.frames, self.stride, self.classes, self.size, self.labelled)).encode())
-        digest.update(self._fingerprints().tobytes() + self.entries[:, 2].tobytes())
+        digest.update(self._hashes().tobytes() + self.entries[:, 2].tobytes())
         labels = [np.stack(self._box_labels(number, slice(None)), 1) for number in range(len(self.indexes))]
         for number, place, _ in self.entries.tolist():
             index = self.indexes[number]
@@ -292,17 +315,17 @@ class Clips(Dataset[Clip]):
         starts: Integers = np.cumsum([0, *map(len, self.indexes)])[self.entries[:, 0]]
         return starts + self.entries[:, 1]
 
-    def _fingerprints(self) -> NDArray[np.uint64]:
+    def _hashes(self, of: Callable[[Frame], int] = _fingerprint) -> NDArray[np.uint64]:
         """(N, T): a hash of each frame. Only these clips' files are read, each once."""
         hashes = np.empty((len(self), self.frames), np.uint64)
         for index, own, rows in self._by_index():
             used, places = np.unique(index.windows[rows, -self.frames :].ravel(), return_inverse=True)
-            found = np.array([index.frames[frame].fingerprint for frame in used.tolist()], np.uint64)
+            found = np.array([of(index.frames[frame]) for frame in used.tolist()], np.uint64)
             hashes[own] = found[places].reshape(-1, self.frames)
         return hashes
 
     def _timeline(self) -> splits.Timeline:
-        frames = np.unique(self._fingerprints().ravel(), return_inverse=True)[1].reshape(-1, self.frames)
+        frames = np.unique(self._hashes().ravel(), return_inverse=True)[1].reshape(-1, self.frames)
         local = np.concatenate([index.sequences for index in self.indexes])[self._global_rows()]
         sequences = np.unique(local * np.int64(len(self.indexes)) + self.entries[:, 0], return_inverse=True)[1]
         return splits.Timeline(frames, np.where(local == NO_SEQUENCE, NO_SEQUENCE, sequences), self._global_rows())

@@ -22,6 +22,7 @@ Pixels = NDArray[np.uint8]  # (3, H, W)
 
 COMPRESSED = (".png", ".jpg", ".jpeg", ".webp")
 SUFFIXES = (*COMPRESSED, ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 DECODERS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM")
 MAX_PIXELS = 64_000_000
 CACHE_BYTES = 512 * 2**20
@@ -41,8 +42,8 @@ class Frame(Protocol):
     def fingerprint(self) -> int:
         """64 bits that are equal for copies of one frame, under any name."""
 
-    def image(self, size: Size) -> Image.Image:
-        """The frame in RGB, scaled to `size`."""
+    def image(self, size: Size) -> Image.Image | NDArray[np.uint8]:
+        """The frame in RGB, scaled to `size`. An array is (H, W, 3)."""
 
 
 @dataclass(eq=False, slots=True)

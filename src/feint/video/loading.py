@@ -1,16 +1,19 @@
 """Loads clips from a name or a path, splits them, and summarises them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from feint.core.errors import require
 from feint.video.clips import Clips
 from feint.video.formats import read
+from feint.video.formats.index import NO_TRACK, ClipIndex
 from feint.video.frames import Size
 
 DataPath = str | Path
@@ -32,6 +35,8 @@ class Info:
     size: Size
     skipped: int
     notes: list[str]
+    splits: dict[str, int]
+    tracks: int
 
     def __str__(self) -> str:
         boxes = ", ".join(f"{name}: {count}" for name, count in self.boxes.items())
@@ -42,6 +47,8 @@ class Info:
             ("frames", f"{self.frames} a clip, stride {self.stride}"),
             ("size", f"{self.size[0]}x{self.size[1]}"),
             ("boxes", boxes if self.labelled else "no labels"),
+            *([("tracks", self.tracks)] if self.tracks else []),
+            *([("splits", ", ".join(f"{name}: {n}" for name, n in self.splits.items()))] if self.splits else []),
             *(("note", note) for note in self.notes),
         ]
         return "\n".join(f"{name:11}{value}" for name, value in lines)
@@ -55,11 +62,11 @@ def load(
     classes: str | Sequence[str] | None = None,
     size: Size | None = None,
 ) -> Clips:
-    """Finds the clips in a data set. Images are read only when they are used.
+    """Finds the clips in a data set. Frames are decoded only when they are used.
 
     Args:
         source: `synthetic`, a path whose layout feint recognises, or a list of these. `PATH@PART,PART` picks
-            sequences, scenes or a split list.
+            sequences, videos, scenes, splits or a split list.
         frames: How many frames a clip has.
         stride: The step between a clip's frames.
         classes: A list of names, or names with commas between them. The default depends on the layout.
@@ -83,7 +90,8 @@ def divide(
 
     Args:
         clips: The clips to train on. Those that share a frame with a test clip are left out.
-        test: Test clips, or what `load` takes. Without them a quarter of `clips` is held out, by sequence if possible.
+        test: Test clips, or what `load` takes. Without them the data's own split is used, or else a quarter of
+            `clips` is held out, by sequence if possible.
         seed: Chooses what is held out.
 
     Example:
@@ -92,6 +100,8 @@ def divide(
         >>> len(train), len(test), train.shared_with(test)
         (30, 10, 0)
     """
+    if test is None and (own := clips.own_split()):
+        clips, test = own
     if test is None:
         return clips.held_out(HELD_OUT, torch.Generator().manual_seed(seed))
     tested = test if isinstance(test, Clips) else load(test, frames=clips.frames, stride=clips.stride)
@@ -127,6 +137,9 @@ def info(
     if classes is None and clips.labelled and clips.known_classes:
         found = clips.at(classes=clips.known_classes).counts()
         boxes |= {name: count for name, count in found.items() if count or name in ("car", "pedestrian")}
+    notes = clips.notes
+    if (own := clips.own_split()) and (shared := own[0].shared_with(own[1])):
+        notes.append(f"{shared:,} training clip(s) share a frame with the test split, and are left out of training.")
     return Info(
         layout=clips.layout,
         clips=len(clips),
@@ -137,5 +150,13 @@ def info(
         stride=clips.stride,
         size=clips.shape,
         skipped=sum(index.skipped for index in clips.indexes),
-        notes=clips.notes,
+        notes=notes,
+        splits=dict(sum((Counter(index.splits) for index in clips.indexes), Counter[str]())),
+        tracks=sum(map(_count_tracks, clips.indexes)),
     )
+
+
+def _count_tracks(index: ClipIndex) -> int:
+    sequences = index.sequences.repeat(np.diff(index.starts))
+    tracked = (index.tracks != NO_TRACK) & ~index.regions
+    return len(np.unique(np.stack([sequences, index.tracks], 1)[tracked], axis=0))

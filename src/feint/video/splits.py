@@ -9,6 +9,8 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from feint.video.formats.index import NO_SEQUENCE, Integers
+from feint.video.formats.ordering import name_original
+from feint.video.frames import Frame, ImageFile, fingerprint_of
 
 Mask = NDArray[np.bool_]
 
@@ -40,6 +42,14 @@ class Timeline:
             _graph(self.frames[:, :-1].ravel(), later, count), indices=first, unweighted=True, min_only=True
         )
         return np.where(self.sequences == NO_SEQUENCE, depth[self.frames[:, -1]], self.places)
+
+
+def hash_original(frame: Frame) -> int:
+    """A hash that the augmented copies of a frame share within one export. For other frames it is the fingerprint."""
+    if isinstance(frame, ImageFile) and (name := name_original(frame.path)):
+        export = frame.path.parents[1 + (frame.path.parent.name == "images")]
+        return fingerprint_of(bytes(export / name))
+    return frame.fingerprint
 
 
 def sample(counts: csr_array, count: int, generator: torch.Generator) -> Integers:

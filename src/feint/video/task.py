@@ -66,7 +66,7 @@ class VideoTask:
         require(len(test), f"{test.name} has no clips to test on.")
         require(test.labelled or not self.gated, f"--fail-under needs labels, and {test.name} has none.")
         require(test.labelled or not self.threats, f"{test.name} has no labels, so it can't show what hardening costs.")
-        return known if self.test is None else given, known, test
+        return (given.own_split() or [known])[0] if self.test is None else given, known, test
 
     def training_origin(self) -> Origin:
         return training_origin("audit", self.clips[1], self.options["seed"], self.options["effort"], name=self.source)

@@ -128,7 +128,7 @@ def check_known(clips: Clips) -> None:
 
 def check_labelled(clips: Clips) -> None:
     check_known(clips)
-    require(clips.labelled, f"{clips.name} has no labels to train on. Give KITTI, nuScenes or COCO JSON.")
+    require(clips.labelled, f"{clips.name} has no labels to train on. Give COCO, YOLO, MOT, KITTI or nuScenes data.")
     for name, boxes in clips.counts().items():
         require(boxes, f"{clips.name} has no box of the class {name!r} to learn from. Change --classes.")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from feint.core.errors import FeintError
+from feint.video import divide
 
 RLE = {"counts": [10, 5, 2033], "size": [32, 64]}
 
@@ -146,12 +147,8 @@ COCO = '{"images": [{"file_name": "1.png"}], "annotations": [{"category_id": 1}]
 @pytest.mark.parametrize(
     ("images", "file", "text", "kind"),
     [
-        ("images/val", "labels/val/2.txt", YOLO, "YOLO"),
-        ("images/val/dock", "labels/val/dock/2.txt", "3 .1 .1 .2 .1 .2 .3", "YOLO"),
-        ("valid/images", "valid/labels/1.txt", YOLO, "YOLO"),
-        ("obj_train_data", "obj_train_data/1.txt", "\ufeff" + YOLO, "YOLO"),
         ("image_2", "labels/1.txt", YOLO, "YOLO"),
-        ("train/walk-02/img1", "train/walk-02/gt/gt.txt", MOT, "MOT"),
+        ("train/walk-02/shots", "train/walk-02/gt/gt.txt", MOT, "MOT"),
         ("sequences/uav1", "annotations/uav1.txt", MOT, "MOT or VisDrone"),
         ("train", "train/_annotations.csv", "filename,xmin", "Roboflow"),
         ("JPEGImages", "Annotations/1.xml", VOC, "Pascal VOC"),
@@ -173,7 +170,7 @@ def test_labels_that_cannot_be_read_are_named(disk, images, file, text, kind):
 @pytest.mark.parametrize(
     ("images", "file", "start", "kind"),
     [
-        ("train", "train/_annotations.coco.json", "", "Roboflow"),
+        ("a/train", "a/train/_annotations.coco.json", "", "Roboflow"),
         ("images", "result.json", "/images", "COCO"),
         ("images/default", "annotations/instances_default.json", "/images/default", "COCO"),
         ("a/images", "a/result.json", "", "COCO"),
@@ -193,3 +190,35 @@ def test_other_files_are_not_taken_for_labels(disk):
     disk.text("labels/train/7.txt", YOLO)
     disk.text("annotations/train.json", COCO)
     assert not disk.load("/images/test", frames=1).labelled
+
+
+@pytest.mark.parametrize(
+    ("file", "folder", "splits"),
+    [
+        ("{}/_annotations.coco.json", "{}/", ["train", "valid", "test"]),
+        ("annotations/instances_{}.json", "images/{}/", ["day_Train", "Validation", "night_Test"]),
+    ],
+)
+def test_an_export_is_read_from_its_root_with_its_splits(disk, file, folder, splits):
+    for number, split in enumerate(splits):
+        categories = [{"id": 1, "name": "boat"}, {"id": 2, "name": "buoy"}][: number + 1]
+        export(disk, ["f0", "f1"], [{"image_id": 1}], file.format(split), folder.format(split), categories=categories)
+        for frame in 0, 1:
+            disk.image(f"{folder.format(split)}f{frame}.png", 10 * number + frame)
+    clips = disk.load(frames=2)
+    assert [[clip.path.parent.name for clip in side] for side in divide(clips)] == [splits[:1], splits[2:]]
+    assert clips.classes == ["boat", "buoy"] and disk.shades(f"@{splits[1]}", frames=2) == [[10, 11]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_augmented_copies_of_a_frame_stay_on_one_side(disk, seed):
+    export(disk, roboflow(*(f"pier_mp4-{number // 3}" for number in range(15))))
+    kept, held = ({int(clip.frames.max()) // 3 for clip in side} for side in divide(disk.load(frames=1), seed=seed))
+    assert kept and held and not kept & held
+
+
+def test_track_ids(disk):
+    given = [{"attributes": {"track_id": 0}}, {"instance_id": 5.0}, {"track_id": "6"}, {}, {"track_id": 8, "ignore": 1}]
+    export(disk, ["a"], [*given, *({"instance_id": name} for name in "xyx")])
+    *numbered, x, y, again = disk.load(frames=1)[0].tracks.tolist()
+    assert numbered == [0, 5, 6, -1] and 0 <= x == again != y

@@ -118,6 +118,7 @@ def test_tracking_boxes_belong_to_the_last_frame(disk):
     sequence(disk, "0000", range(3), f"0 0 {line()}", f"2 1 {line('Pedestrian')}", f"2 2 {line('Person')}")
     first, second = disk.load(frames=2, classes="car,pedestrian")
     assert first.boxes.shape == (0, 4) and second.labels.tolist() == second.ignore_labels.tolist() == [1]
+    assert second.tracks.tolist() == [1]
     disk.text("training/label_02/0000.txt", f"x 0 {line()}")
     with pytest.raises(FeintError, match=r"0000.txt, line 1: 'x' isn't a frame's number"):
         disk.load()

@@ -41,7 +41,7 @@ def tables(disk):
         "calibrated_sensor": [{"token": camera, "sensor_token": camera, **LENS} for camera in CAMERAS],
         "ego_pose": [{"token": "pose", **STILL}],
         "category": [{"token": "c", "name": "human.pedestrian.child"}],
-        "instance": [{"token": "i", "category_token": "c"}],
+        "instance": [{"token": token, "category_token": "c"} for token in "ghi"],
         "sample_annotation": [{"token": "box", **STILL, "translation": [0, 0, 10], **child}],
         "sample_data": shots,
     }
@@ -62,7 +62,7 @@ def test_the_front_camera_runs_forwards_and_the_rear_backwards(disk, tables):
 
 def test_a_box_is_projected_with_its_length_along_x(disk, tables):
     before, last = disk.load("@CAM_FRONT")
-    assert len(before.boxes) == 0 and last.labels.tolist() == [1]
+    assert len(before.boxes) == 0 and last.labels.tolist() == [1] and last.tracks.tolist() == [2]
     assert last.boxes[0].tolist() == pytest.approx([30, 15, 34, 17])
 
 

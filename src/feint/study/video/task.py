@@ -92,7 +92,7 @@ class VideoExperiment(Experiment[Splits]):
             shared = test.shared_with(train)
             require(not shared, f"{shared} test clips share frames with the training clips. Test on other footage.")
         else:
-            train, test = train.held_out(TEST_SHARE, generator)
+            train, test = video.divide(train) if train.own_split() else train.held_out(TEST_SHARE, generator)
         return Splits(train, test.sample(self.limit, generator), entry.settings.get("mirror", False))
 
     def plan_training(self, entry: Entry, data: Splits, seed: int) -> tuple[Job, Splits]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from feint.core.errors import FeintError, require
-from feint.video.formats import coco, folders, kitti_object, kitti_tracking, nuscenes, synthetic
+from feint.core.errors import FeintError
+from feint.video.formats import coco, folders, kitti_object, kitti_tracking, mot, nuscenes, synthetic, videos, yolo
 from feint.video.formats.index import ClipIndex, IndexBuilder
 from feint.video.formats.request import Request
 
@@ -23,27 +23,27 @@ LAYOUTS = {
     "kitti-tracking": Layout(kitti_tracking.find, kitti_tracking.read),
     "nuscenes": Layout(nuscenes.find, nuscenes.read),
     "coco": Layout(coco.find, coco.read),
+    "mot": Layout(mot.find, mot.read),
+    "yolo": Layout(yolo.find, yolo.read),
+    "video": Layout(videos.find, videos.read),
     "folders": Layout(folders.find, folders.read),
 }
-VIDEOS = (".mp4", ".mov", ".avi", ".mkv", ".webm")
 
 
 def read(source: str | Path, frames: int, stride: int) -> ClipIndex:
-    """Indexes `synthetic` or a path, with any `@PART,PART`. No image is opened."""
+    """Indexes `synthetic` or a path, with any `@PART,PART`."""
     try:
         request = Request.parse(source, frames, stride)
         if (path := request.path) is None:
             return synthetic.read(request).finish("synthetic")
         for name, layout in LAYOUTS.items():
+            if name in ("mot", "yolo") and folders.picks_unlabelled(path, request):
+                continue
             if home := layout.find(path):
                 return layout.read(home, request).finish(name)
     except OSError as error:
         raise FeintError(f"{error.filename or source}: it can't be read ({error.strerror}).") from None
-    require(
-        path.suffix.lower() not in VIDEOS,
-        f"{path}: feint reads frames, not video files. Unpack it into a folder: ffmpeg -i {path.name} frames/%06d.png",
-    )
     raise FeintError(
-        f"{path}: this isn't a layout that feint knows. Give a folder with training/image_2 (KITTI object), "
-        "training/image_02 (KITTI tracking) or v1.0-* (nuScenes), a COCO .json file, or a folder of frames."
+        f"{path}: this isn't a layout that feint knows. Give a video file (MP4, MOV, AVI, MKV or WebM), a COCO .json "
+        "file, a YOLO data.yaml, or a folder of videos, of frames, or of MOT, KITTI or nuScenes data."
     )

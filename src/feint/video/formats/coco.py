@@ -1,4 +1,4 @@
-"""COCO JSON: `images`, `annotations` and `categories` in one file."""
+"""COCO JSON: `images`, `annotations` and `categories` in one file, or in one for each split."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,11 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from feint.core.errors import FeintError, require
-from feint.video.formats.index import Box, ClassNames, IndexBuilder, Label, check_classes
-from feint.video.formats.ordering import clips_by_name
-from feint.video.formats.request import Request, natural_key
+from feint.video.formats.index import Box, ClassNames, IndexBuilder, Label, check_classes, parse_track
+from feint.video.formats.ordering import clips_by_name, step_across
+from feint.video.formats.own_splits import role_of
+from feint.video.formats.request import Request, files_in, folders_in, natural_key
 from feint.video.formats.text import Row, contains, read_json
 from feint.video.frames import ImageFile, Size, check_size
+
+ROBOFLOW = "_annotations.coco.json"
 
 
 class ImageEntry(NamedTuple):
@@ -25,33 +28,77 @@ class ImageEntry(NamedTuple):
     number: int | None
 
 
+class Subset(NamedTuple):
+    """What one file holds. `labels` go by image id, and are None if it has no `annotations`."""
+
+    path: Path
+    classes: list[str]
+    sequences: dict[str, list[ImageEntry]]
+    labels: dict[str, list[Label]] | None
+
+
 def find(path: Path) -> Path | None:
+    return path if _files(path) else None
+
+
+def read(home: Path, request: Request) -> IndexBuilder:
+    """Parts pick sequences of a single file, and splits of an export that has a file for each."""
+    files = _files(home)
+    picked, notes = ([""], []) if "" in files else request.pick("split", files)
+    subsets = {split: _read_subset(file, alone=len(picked) == 1) for split, file in files.items() if split in picked}
+    labelled = {split: subset for split, subset in subsets.items() if subset.labels is not None}
+    names = tuple(dict.fromkeys(name for subset in subsets.values() for name in subset.classes))
+    index = IndexBuilder(request, ClassNames(names, names), labelled=bool(labelled))
+    index.notes += notes
+    index.skip("split(s) without annotations", len(subsets) - len(labelled or subsets))
+    stems = [
+        [_stem(p) for pictures in s.sequences.values() for p in pictures if p.number is None] for s in subsets.values()
+    ]
+    step = step_across(index, stems)
+    for split, subset in (labelled or subsets).items():
+        _add_clips(index, subset, split, step)
+    return index
+
+
+def _files(path: Path) -> dict[str, Path]:
+    """The files by split. One that stands alone has an empty name."""
     if path.is_file():
-        return path if path.suffix.lower() == ".json" else None
-    files = sorted(file for folder in (path, path / "annotations") for file in folder.glob("[!.]*.json"))
+        return {"": path} if path.suffix.lower() == ".json" else {}
+    files = [file for folder in (path, path / "annotations") for file in files_in(folder, (".json",))]
     files = list(filter(_may_be_coco, files))
-    require(len(files) < 2, f"{path}: it holds several COCO files ({', '.join(f.name for f in files)}). Name one.")
-    return files[0] if files else None
+    if len(files) == 1:
+        return {"": files[0]}
+    if not files:
+        return {folder.name: file for folder in folders_in(path) if (file := folder / ROBOFLOW).is_file()}
+    instances = {file.stem.removeprefix("instances_"): file for file in files if file.stem.startswith("instances_")}
+    require(
+        instances or len({role_of(file.stem) for file in files} - {None}) == len(files),
+        f"{path}: it holds several COCO files ({', '.join(file.name for file in files)}). Name one.",
+    )
+    return instances or {file.stem: file for file in files}
 
 
-def read(path: Path, request: Request) -> IndexBuilder:
+def _read_subset(path: Path, alone: bool) -> Subset:
     document = read_json(path, _without_masks)
     require(
-        isinstance(document, dict) and document.get("images"),
+        isinstance(document, dict) and (document.get("images") or (not alone and "images" in document)),
         f"{path}: it lists no 'images'. A COCO file has 'images', 'annotations' and 'categories'.",
     )
-    classes = _classes(path, document)
-    names = tuple(dict.fromkeys(classes.values()))
-    index = IndexBuilder(request, ClassNames(names, names), labelled="annotations" in document)
-    sequences = _sequences(path, document)
+    classes, sequences = _classes(path, document), _sequences(path, document)
     labels = _labels(path, document, classes, {picture.id for pictures in sequences.values() for picture in pictures})
-    picked = index.pick("sequence", sequences)
+    return Subset(path, list(classes.values()), sequences, labels if "annotations" in document else None)
+
+
+def _add_clips(index: IndexBuilder, subset: Subset, split: str, name_step: float) -> None:
+    path, _, sequences, labels = subset
+    if not (picked := sorted(sequences, key=natural_key) if split else index.pick("sequence", sequences)):
+        return
     folder, step = _image_folder(path, sequences[picked[0]][0].file), _step(sequences)
     images = {picture: _image(path, folder, picture) for sequence in picked for picture in sequences[sequence]}
     for sequence in picked:
-        for video, clip in _clips(index, path, sequence, sequences[sequence], step):
-            index.add([images[picture] for picture in clip], labels.get(clip[-1].id, ()), f"{sequence}/{video}")
-    return index
+        for video, clip in _clips(index, path, sequence, sequences[sequence], step, name_step):
+            frames = [images[picture] for picture in clip]
+            index.add(frames, (labels or {}).get(clip[-1].id, ()), f"{split}/{sequence}/{video}", split)
 
 
 def _may_be_coco(path: Path) -> bool:
@@ -150,7 +197,7 @@ def _labels(path: Path, document: Row, classes: dict[str, str], images: set[str]
             image, category = _id(row["image_id"]), _id(row["category_id"])
             require(image in images, f"{where}: no image has the id {image}. Add it, or remove the annotation.")
             require(category in classes, f"{where}: no category has the id {category}. Add it to 'categories'.")
-            labels[image].append(Label(classes[category], _corners(where, row), region=_is_ignored(row)))
+            labels[image].append(Label(classes[category], _corners(where, row), _is_ignored(row), _track(row)))
     require(
         not labels or not all(label.region for found in labels.values() for label in found),
         f"{path}: every annotation has iscrowd or ignore set, so there is no object to find. Set them to 0 on objects.",
@@ -162,6 +209,11 @@ def _is_ignored(row: Row) -> bool:
     """CVAT, which writes `attributes`, sets `iscrowd` on every object that was drawn as a mask."""
     cvat_mask = isinstance(row.get("attributes"), dict) and row.get("segmentation") == "rle"
     return bool(int(row.get("ignore") or 0) or (int(row.get("iscrowd") or 0) and not cvat_mask))
+
+
+def _track(row: Row) -> int:
+    attributes = row["attributes"] if isinstance(row.get("attributes"), dict) else {}
+    return parse_track(row.get("track_id", row.get("instance_id", attributes.get("track_id"))))
 
 
 def _corners(where: str, row: Row) -> Box:
@@ -191,7 +243,7 @@ def _step(sequences: dict[str, list[ImageEntry]]) -> int:
 
 
 def _clips(
-    index: IndexBuilder, path: Path, sequence: str, pictures: list[ImageEntry], step: int
+    index: IndexBuilder, path: Path, sequence: str, pictures: list[ImageEntry], step: int, name_step: float
 ) -> list[tuple[str, list[ImageEntry]]]:
     """Each clip, by `frame_id` or else by file name. File names may show that the sequence holds several videos."""
     numbered = {picture.number // step: picture for picture in pictures if picture.number is not None}
@@ -201,8 +253,12 @@ def _clips(
     )
     if numbered:
         return [("", clip) for _, clip in index.windows(numbered)]
-    stems = [str(PurePosixPath(picture.file).with_suffix("")) for picture in pictures]
-    return [(video, [pictures[row] for row in rows]) for video, rows in clips_by_name(index, path, stems)]
+    clips = clips_by_name(index, path, [_stem(picture) for picture in pictures], name_step)
+    return [(video, [pictures[row] for row in rows]) for video, rows in clips]
+
+
+def _stem(picture: ImageEntry) -> str:
+    return str(PurePosixPath(picture.file).with_suffix(""))
 
 
 def _image_folder(path: Path, file: str) -> Path:

@@ -1,12 +1,11 @@
 """What KITTI's two layouts share: their classes, and the line that describes an object."""
 
 from collections.abc import Iterator
-from math import isfinite
 from pathlib import Path
 
-from feint.core.errors import FeintError, require
+from feint.core.errors import require
 from feint.video.formats.index import ClassNames, Label
-from feint.video.formats.text import read_lines
+from feint.video.formats.text import read_lines, read_number
 
 CLASS_NAMES = ClassNames(
     names=("car", "pedestrian", "cyclist", "van", "truck", "tram", "person_sitting", "misc"),
@@ -36,7 +35,7 @@ def read_labels(path: Path, lead: int = 0) -> Iterator[tuple[str, list[str], Lab
 
 def _label(where: str, name: str, fields: list[str]) -> Label:
     require(name[0].isalpha(), f"{where}: expected a type such as Car, but found {name!r}. Correct or remove the line.")
-    left, top, right, bottom = [_number(where, field) for field in fields][3:7]
+    left, top, right, bottom = [read_number(where, field) for field in fields][3:7]
     require(
         left <= right and top <= bottom,
         f"{where}: the box {' '.join(fields[3:7])} ends before it begins. Give its left, top, right and bottom.",
@@ -45,12 +44,3 @@ def _label(where: str, name: str, fields: list[str]) -> Label:
     if name == "dontcare":
         return Label(None, box, region=True)
     return Label(name, box)
-
-
-def _number(where: str, field: str) -> float:
-    try:
-        if isfinite(number := float(field)):
-            return number
-    except ValueError:
-        pass
-    raise FeintError(f"{where}: {field!r} isn't a number such as 12.5. Correct or remove the line.")

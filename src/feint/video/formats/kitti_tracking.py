@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feint.core.errors import require
 from feint.video.formats import kitti
-from feint.video.formats.index import IndexBuilder, Label
+from feint.video.formats.index import IndexBuilder, Label, parse_track
 from feint.video.formats.request import Request, folders_in, images_in
 from feint.video.formats.stray_labels import refuse_labelled
 from feint.video.frames import Frame
@@ -36,7 +36,8 @@ def _frames(folder: Path) -> dict[int, Frame]:
 
 def _objects(path: Path) -> dict[int, list[Label]]:
     objects = defaultdict(list)
-    for where, (frame, _track), label in kitti.read_labels(path, lead=2):
+    for where, (frame, track), label in kitti.read_labels(path, lead=2):
         require(frame.isdecimal(), f"{where}: {frame!r} isn't a frame's number. Correct or remove the line.")
-        objects[int(frame)].append(label._replace(name="person_sitting") if label.name == "person" else label)
+        name = "person_sitting" if label.name == "person" else label.name
+        objects[int(frame)].append(label._replace(name=name, track=parse_track(track)))
     return objects

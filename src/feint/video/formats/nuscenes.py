@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -56,15 +56,15 @@ class World:
     """The 3D boxes of each sample, and the vehicle's pose for each view."""
 
     classes: tuple[str, ...]
-    objects: dict[str, "array[float]"]  # eleven numbers each: class, centre, size, quaternion
+    objects: dict[str, "array[float]"]  # twelve numbers each: class, track, centre, size, quaternion
     poses: dict[str, Pose]
 
     def labels(self, view: View) -> Iterator[Label]:
         if view.sample in self.objects:
-            kinds, *geometry = np.split(np.array(self.objects[view.sample]).reshape(-1, 11), [1, 4, 7], axis=1)
+            kinds, *geometry = np.split(np.array(self.objects[view.sample]).reshape(-1, 12), [2, 5, 8], axis=1)
             corners = view.camera.pose.inward(self.poses[view.ego_pose].inward(corners_of(*geometry)))
             for row, box in project(corners, view.camera.intrinsic, view.image.size):
-                yield Label(self.classes[int(kinds[row, 0])], box)
+                yield Label(self.classes[int(kinds[row, 0])], box, track=int(kinds[row, 1]))
 
 
 def find(path: Path) -> Path | None:
@@ -76,7 +76,7 @@ def read(tables: Path, request: Request) -> IndexBuilder:
     channels = {part.upper() for part in request.parts if part.upper().startswith("CAM_")}
     scene_parts = tuple(part for part in request.parts if part.upper() not in channels)
     names = _by_token(tables / "scene.json", lambda row: str(row["name"]))
-    picked, notes = replace(request, parts=scene_parts).pick("scene", names.values())
+    picked, notes = request.with_parts(scene_parts).pick("scene", names.values())
     scenes = _samples(tables, {token: name for token, name in names.items() if name in picked})
     views = _views(tables, {sample for samples in scenes.values() for sample in samples}, channels or set(CAMERAS))
     for channel in sorted(channels - views.keys()):
@@ -142,12 +142,14 @@ def _world(tables: Path, views: list[View]) -> World:
     categories = _by_token(tables / "category.json", lambda row: MERGED.get(row["name"], str(row["name"])))
     classes = tuple(dict.fromkeys([*MERGED.values(), *categories.values()]))
     kinds = _by_token(tables / "instance.json", lambda row: classes.index(categories[row["category_token"]]))
+    tracks = {token: track for track, token in enumerate(kinds)}
     objects: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def keep(row: Row) -> None:
         if row["sample_token"] in samples:
-            numbers = [kinds[row["instance_token"]], *row["translation"], *row["size"], *row["rotation"]]
-            if len(numbers) != 11 or not any(row["rotation"]):
+            instance = row["instance_token"]
+            numbers = [kinds[instance], tracks[instance], *row["translation"], *row["size"], *row["rotation"]]
+            if len(numbers) != 12 or not any(row["rotation"]):
                 raise ValueError("a box needs a translation and a size of 3 numbers, and a rotation of 4")
             objects[row["sample_token"]].extend(numbers)
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
@@ -29,14 +30,16 @@ class Position(NamedTuple):
     after: str
 
 
-def clips_by_name(index: IndexBuilder, where: object, stems: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+def clips_by_name(
+    index: IndexBuilder, where: object, stems: Sequence[str], step: float = 0
+) -> Iterator[tuple[str, list[int]]]:
     """Yields each clip's video and its frames, as indices into `stems`, which are file names without extension."""
     names = _original_names(stems)
     positions = _positions(names)
     videos: dict[tuple[str, str], dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in sorted(range(len(names)), key=stems.__getitem__):
         videos[positions[row].before, positions[row].after][positions[row].number].append(row)
-    step = _frame_step([sorted(video) for video in videos.values()], names != list(stems), positions)
+    step = step or _frame_step([sorted(video) for video in videos.values()], names != list(stems), positions)
     if index.request.frames == 1:
         clips = [[row] for row in range(len(names))]
     else:
@@ -56,6 +59,38 @@ def clips_by_name(index: IndexBuilder, where: object, stems: Sequence[str]) -> I
             index.skip("image(s) with no neighbouring frame by name", len(video) == 1)
     for clip in sorted(clips, key=lambda clip: natural_key(names[clip[-1]])):
         yield positions[clip[-1]].before if step else "", clip
+
+
+def step_across(index: IndexBuilder, splits: Sequence[Sequence[str]]) -> float:
+    """The step between frames if a video's frames were dealt out to several splits, and else 0.
+
+    One split alone may hold every fifth frame, and those aren't consecutive.
+    """
+    if len(splits) < 2:
+        return 0
+    stems = [stem for split in splits for stem in split]
+    names = _original_names(stems)
+    positions = _positions(names)
+    owners = (number for number, split in enumerate(splits) for _ in split)
+    videos: dict[tuple[str, str], dict[float, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for owner, position in zip(owners, positions, strict=True):
+        videos[position.before, position.after][position.number].add(owner)
+    shared = [video for video in videos.values() if len(set().union(*video.values())) > 1]
+    repeated = sum(len(found) > 1 for video in shared for found in video.values())
+    if not shared or 2 * repeated > min(map(len, splits)):  # then each split numbers its own video from the start
+        return 0
+    if step := _frame_step([sorted(video) for video in shared], names != stems, positions):
+        index.notes.append(
+            f"By their names, the splits of {index.request.name} hold frames of the same video. Neighbouring frames "
+            "look alike, which flatters a detector that trained on them."
+        )
+    return step
+
+
+def name_original(path: Path) -> str | None:
+    """What Roboflow's augmented copies of one image have in common, unless the name could be any video's."""
+    name, copied = ROBOFLOW_SUFFIX.subn("", path.stem)
+    return name if copied and not NO_VIDEO_NAME.fullmatch(name.rstrip("0123456789")) else None
 
 
 def _original_names(stems: Sequence[str]) -> list[str]:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ from feint.video.formats.text import read_lines
 from feint.video.frames import SUFFIXES, ImageFile
 
 MAX_FRAMES = 32
+DEPTH = 3  # how far down a folder is searched, so that a mistyped path such as / isn't searched to its end
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Request:
         """How many frames before its last a clip begins."""
         return (self.frames - 1) * self.stride
 
+    def with_parts(self, parts: Iterable[str]) -> Self:
+        return replace(self, parts=tuple(parts))
+
     def pick(self, kind: str, names: Iterable[str]) -> tuple[list[str], list[str]]:
         """The names that the parts ask for, in natural order, and notes on listed names that the data lacks."""
         names = sorted(names, key=natural_key)
@@ -82,13 +86,47 @@ class Request:
 
 def images_in(folder: Path) -> dict[str, ImageFile]:
     """A folder's images by stem. If two share a stem, the one whose format comes first in `SUFFIXES` is kept."""
-    files = [file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES]
+    files = files_in(folder, SUFFIXES)
     files.sort(key=lambda file: -SUFFIXES.index(file.suffix.lower()))
     return {file.stem: ImageFile(str(file)) for file in files}
 
 
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    names = (entry.name for entry in _entries(folder) if not entry.is_dir())
+    return [folder / name for name in sorted(names) if name[name.rfind(".") :].lower() in suffixes]
+
+
 def folders_in(folder: Path) -> list[Path]:
-    return [inner for inner in folder.glob("[!.]*") if inner.is_dir()]
+    return sorted(folder / entry.name for entry in _entries(folder) if entry.is_dir())
+
+
+def folders_under(path: Path, depth: int = DEPTH) -> Iterator[Path]:
+    """The path and the folders below it."""
+    yield path
+    for inner in folders_in(path) if depth else ():
+        yield from folders_under(inner, depth - 1)
+
+
+def files_under(path: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files of these kinds in and below a folder, or the path itself if it is one."""
+    if path.is_file():
+        return [path] if path.suffix.lower() in suffixes else []
+    return [file for folder in folders_under(path) for file in files_in(folder, suffixes)]
+
+
+def name_within(home: Path, paths: Sequence[Path]) -> dict[str, Path]:
+    """The paths by their names from `home`. Files go without their suffix, unless two would then have one name."""
+    full = {path.name if path == home else path.relative_to(home).as_posix(): path for path in paths}
+    short = {name.removesuffix(path.suffix) if path.is_file() else name: path for name, path in full.items()}
+    return short if len(short) == len(full) else full
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What isn't hidden in a folder. One that is missing or closed to the user has nothing."""
+    try:
+        return [entry for entry in os.scandir(folder) if entry.name[0] != "."]
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
