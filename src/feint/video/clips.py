@@ -181,7 +181,7 @@ class Clips(Dataset[Clip]):
         """How many boxes each class has. It opens no file."""
         return dict(zip(self.classes, self._class_counts().sum(0).tolist(), strict=True))
 
-    def subset(self, rows: Sequence[int] | Tensor | NDArray[np.integer]) -> "Clips":
+    def subset(self, rows: Sequence[int] | Tensor | NDArray[np.integer | np.bool_]) -> "Clips":
         """The clips at these rows, or where a mask is true."""
         chosen = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows)
         return replace(self, entries=self.entries[chosen] if chosen.size else self.entries[:0])

@@ -54,6 +54,7 @@ def test_a_benchmarks_root_keeps_its_splits_and_leaves_out_what_has_no_labels(di
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
+        ([], "gt.txt: it is empty"),
         (["0,1,1,1,5,5"], "line 1: .* count from 1"),
         (["4,1,1,1,5,5"], "labels for frame 4, but walk.mp4 has 3"),
         (["1,1,1,1,5"], "5 columns"),

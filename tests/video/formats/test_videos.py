@@ -123,6 +123,20 @@ def test_a_video_that_is_cut_off_is_refused(disk, name, kept, capfd):
     assert not capfd.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_sound_that_outlasts_the_pictures_is_not_a_cut(disk, name):
+    with av.open(disk.video("silent.mp4", codec="mpeg4")) as source, av.open(disk.place(name), "w") as target:
+        sound, pictures = target.add_stream("aac", 8000), target.add_stream_from_template(source.streams.video[0])
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = pictures
+            target.mux(packet)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 24000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        target.mux([*sound.encode(silence), *sound.encode()])
+    clips = disk.load(f"/{name}", frames=1)
+    np.testing.assert_array_equal([clips[row].frames[0] for row in range(12)[::-1]], disk.decoded(name)[::-1])
+
+
 def test_tags_that_are_not_utf8_do_no_harm(disk):
     path = disk.video("a.avi")
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xe9\xe9\xe9\xe9"))

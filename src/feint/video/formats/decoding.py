@@ -64,7 +64,7 @@ class VideoFile:
         return {number + 1: VideoFrame(self, number) for number in range(len(self.shown))}
 
     def key_before(self, number: int) -> int:
-        return int(self.keys[max(np.searchsorted(self.keys, number, "right") - 1, 0)])
+        return int(self.keys[max(int(np.searchsorted(self.keys, number, "right")) - 1, 0)])
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,8 +41,9 @@ def read(home: Path, request: Request) -> IndexBuilder:
     boxes = [label for sequence in objects.values() for labels in sequence.values() for label in labels]
     names = tuple(dict.fromkeys(label.name or "" for label in boxes))
     used = {label.name for label in boxes if not label.region} - LOOKALIKES.keys()
-    require(used or not boxes, f"{home}: every line of its labels is one to ignore. Objects have a 1 in column 7.")
-    defaults = tuple(sorted(name for name in names if name in used)) or (PEDESTRIAN,)
+    require(boxes, f"{next(iter(labelled.values()))}: it is empty. Export it again, or remove it to go without labels.")
+    require(used, f"{home}: every line of its labels is one to ignore. Objects have a 1 in column 7.")
+    defaults = tuple(sorted(name for name in names if name in used))
     index = IndexBuilder(request, ClassNames(tuple(dict.fromkeys(defaults + names)), defaults, LOOKALIKES))
     index.notes += notes
     index.skip("sequence(s) without labels", len(picked) - len(labelled))

@@ -45,6 +45,7 @@ LISTS = {
     "xmin": "box",
     "bbox": "box",
 }
+# The header of a table of boxes.
 BOX_COLUMNS = rb"(?i)\A[^\n]*(\bx1\b|x_min|bb_left|\b(x|left)\b.*\b(w|width)\b)"
 
 
@@ -90,10 +91,10 @@ def _find_video_labels(folder: Path, videos: list[Path]) -> Iterator[tuple[Path,
         files = _files(place, {".txt", ".json", ".jsonl", ".xml", ".csv"})
         yield from _sidecars(place, {file.stem for file in files if every or named.search(file.stem)})
         for file in files:
-            kind = _kind_of_list(file)
+            listing = _kind_of_list(file)
             own = every or (whole and place == folder) or named.search(file.stem)
-            if kind and (own or any(contains(file, video.name) for video in videos)):
-                yield file, kind
+            if listing and (own or any(contains(file, video.name) for video in videos)):
+                yield file, listing
             elif file.suffix == ".csv" and named.search(file.stem) and starts_like(file, BOX_COLUMNS):
                 yield file, "box"
 

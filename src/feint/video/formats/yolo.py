@@ -163,7 +163,7 @@ def _listed_splits(path: Path, config: dict[str, Any], notes: list[str]) -> dict
     roots, splits, seen = [path.parent / str(config.get("path", "")), path.parent], {}, []
     for split in (key for key in config if key.casefold() in ("train", "val", "valid", "validation", "test")):
         entries = config[split] if isinstance(config[split], list) else [config[split]]
-        files = []
+        files: list[Path] = []
         for entry in (str(entry) for entry in entries if entry not in ("", "null", "~")):
             if (place := _locate(entry, roots)) is None:
                 notes.append(f"{path.name} gives {entry} for {split}, which isn't there.")
