@@ -1,7 +1,7 @@
 import pytest
 
 from feint.core.errors import FeintError
-from feint.video import divide, info
+from feint.video import InstanceNoise, TemporalDetector, audit, divide, info
 
 BOX = "1 0.5 0.25 0.25 0.5"  # from (24, 0) to (40, 16)
 
@@ -121,3 +121,11 @@ def test_photos_in_no_order_serve_only_as_single_frames(disk):
     with pytest.raises(FeintError, match="order of these images can't be told"):
         disk.load(frames=2)
     assert len(disk.load(frames=1)) == 3
+
+
+def test_an_audit_tests_on_the_own_split_and_reports_its_leak(disk):
+    fill(disk, "{}/train", [1, 2, 3])
+    fill(disk, "{}/val", [3, 4])
+    detector = TemporalDetector("tiny", 1, ["1"], (64, 32))
+    report = audit(detector, disk.root, attacks=[InstanceNoise(steps=1)], effort="quick", quiet=True)
+    assert any("1 of the 2 test clips share a frame" in check["message"] for check in report.diagnostics)
