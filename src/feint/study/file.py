@@ -1,10 +1,9 @@
 """Reads a study file, with the caller's changes, into experiments."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ def read_study(file: Path, root: Path | None, only: Sequence[str], changes: Mapp
         for name in (*only, *(key.rpartition(".")[0] for key in changes if "." in key)):
             choose("experiment", name, tables)
         places: dict[str, Any] = {"folder": file.resolve().parent, "root": (root or file.parent).resolve()}
-        memo = cache(lambda function, *args, **keywords: function(*args, **keywords))
+        memo = _make_memo()
         experiments = {}
         for name, own in tables.items():
             with nullcontext() if name == MAIN else within(f"[experiments.{name}]"):
@@ -68,3 +67,15 @@ def _parse(file: Path) -> dict[str, Any]:
 def _changes_to(experiment: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     parts = {key: key.rpartition(".") for key in changes}
     return {parts[key][2]: value for key, value in changes.items() if parts[key][0] == experiment}
+
+
+def _make_memo() -> Callable[..., Any]:
+    """Calls each function once for each set of arguments. They go by their text, since TOML gives lists and tables."""
+    results: dict[object, Any] = {}
+
+    def memo(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        if (key := (function, repr(args), repr(keywords))) not in results:
+            results[key] = function(*args, **keywords)
+        return results[key]
+
+    return memo

@@ -98,10 +98,9 @@ class SeriesExperiment(Experiment[Splits]):
             f"{path}: no such file or folder. Say where the data lies with --data DIR.",
         )
         test = {"test": self.root / Path(entry.settings["test"]).expanduser()} if "test" in entry.settings else {}
-        classes = {"classes": tuple(entry.settings["classes"])} if "classes" in entry.settings else {}
         labels = [str(self.root / Path(name).expanduser()) for name in as_list(entry.settings.get("labels"))]
         files = test | ({"labels": labels} if labels else {})
-        data = self.memo(series.load, path, seed=seed, **entry.settings | files | classes)
+        data = self.memo(series.load, path, seed=seed, **entry.settings | files)
         return Splits(_hash(data.train), _hash(_sample(data.test, self.limit or EFFORTS[self.effort].tested, seed)))
 
     def plan_training(self, entry: Entry, data: Splits, seed: int) -> tuple[Job, Splits]:
