@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from feint import series, video
-from feint.video.clips import Truth
+from feint.video.truth import Truth
 
 BOXES = 8
 KITTI_LINES = [f"Car 0 0 0 {100 * n} 150 {100 * n + 80} 220 1 1 1 0 0 9 0" for n in range(BOXES)]

@@ -7,7 +7,7 @@ from mean_average_precision import MetricBuilder
 
 from feint.video import Detections, Scores
 from feint.video.boxes import generalised_iou, iou, nms
-from feint.video.clips import Truth
+from feint.video.truth import Truth
 
 A, B, FAR = [0, 0, 19, 19], [40, 0, 59, 19], [100, 100, 119, 119]
 

@@ -7,7 +7,7 @@ from feint.video.attacks.patch import InstancePatch, Patch
 from feint.video.attacks.perturbations import Added, Pasted, Perturbation
 from feint.video.attacks.queries import QueryNoise
 from feint.video.batches import stacked
-from feint.video.clips import Clip, Clips
+from feint.video.clips import Clips
 from feint.video.detector import Detections, Detector
 from feint.video.evaluation import evaluate
 from feint.video.hardening.training import adversarial_training
@@ -16,6 +16,7 @@ from feint.video.metrics import Scores
 from feint.video.models.hub import load_hub
 from feint.video.models.temporal import TemporalDetector
 from feint.video.training import train
+from feint.video.truth import Clip
 
 __all__ = [
     "Added",

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feint.video.boxes import area, scale_boxes
-from feint.video.clips import Clip
+from feint.video.truth import Clip
 
 
 def augment(clip: Clip, window: tuple[int, int], random: Random, device: torch.device) -> Clip:

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from feint.core.step import State
-from feint.video.clips import Clip, Clips
+from feint.video.clips import Clips
+from feint.video.truth import Clip
 
 PAD_MULTIPLE = 16
 """Boxes are padded to a multiple of this, because each new shape needs a CUDA graph of its own."""

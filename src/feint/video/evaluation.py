@@ -14,10 +14,11 @@ from feint.core.step import State
 from feint.video.attacks.base import PerInstance
 from feint.video.attacks.perturbations import Added, Perturbation
 from feint.video.batches import stacked
-from feint.video.clips import Clips, Truth
+from feint.video.clips import Clips
 from feint.video.detector import Detections
 from feint.video.job import Job, open_job
 from feint.video.metrics import Scores
+from feint.video.truth import Truth
 
 Threat = Perturbation | PerInstance | None
 

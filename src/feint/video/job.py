@@ -14,9 +14,10 @@ from feint.core.errors import require
 from feint.core.step import State
 from feint.options.video import WORKING
 from feint.video.batches import read_clips, stacked
-from feint.video.clips import Clip, Clips
+from feint.video.clips import Clips
 from feint.video.detector import Detections, Detector
 from feint.video.probing import probe
+from feint.video.truth import Clip
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from feint.options.video import WORKING
 from feint.video.boxes import coverage, iou
-from feint.video.clips import Truth
 from feint.video.detector import Detections
+from feint.video.truth import Truth
 
 OVERLAP = 0.5
 
