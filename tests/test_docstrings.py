@@ -45,8 +45,6 @@ def test_an_example_gives_what_it_prints(name, tmp_path, monkeypatch, request):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_an_example_and_describes_its_arguments(name):
     public = PUBLIC[name]
-    if public is feint.series.Data and "Example:" not in public.__doc__:
-        pytest.xfail("Data has no example yet")
     assert f"{public.__module__}.{public.__qualname__}" in EXAMPLES and "Example:" in public.__doc__
     if public is not feint.FeintError and inspect.signature(public).parameters:
         assert "Args:" in public.__doc__

@@ -32,7 +32,8 @@ def load():
 def test_an_audit_speaks_in_the_recordings_names_units_and_times(run):
     recording().to_csv("log.csv", index=False)
     Path("level.py").write_text(MODEL)
-    line = f"series audit log.csv {CUT} --relabel idle=rest --relabel moving=run --relabel moving=jog --model level.py:load"
+    classes = "--relabel idle=rest --relabel moving=run --relabel moving=jog"
+    line = f"series audit log.csv {CUT} {classes} --model level.py:load"
     limits = "--eps 0.6,0.1 --only-channels lead --only-steps 0:180ms --attacks pgd --judge outlier --effort quick"
     status, out, _ = run(f"{line} {limits} --out out")
     report, arrays = json.loads(Path("out/report.json").read_text()), np.load("out/adversarial.npz")

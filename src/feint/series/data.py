@@ -21,11 +21,19 @@ TEST_PARTS = 4  # one series in this many is held out where no test series are g
 class Data:
     """Training and test series, padded with NaN to one length.
 
-    `x` is (N, L), (N, C, L) or a list of series of unequal lengths. `y` holds numbers or text (N,), or zeros and ones
-    (N, K) for several labels a series. `classes` gives the order of the labels, or the names of labels 0 to K - 1.
-    Without test arrays, a quarter of each class is held out by `seed`. `groups` names each series' patient or machine,
-    which stays on one side of every split; with test arrays, those of the test series may follow. Arrays are copied.
-    `rate` is in hertz, `channels` names the channels, and `unit` is that of all of them or of each.
+    Args:
+        x: (N, L), (N, C, L) or a list of series of unequal lengths. Arrays are copied.
+        y: Numbers or text (N,), or zeros and ones (N, K) for several labels a series.
+        x_test: The test series, with `y_test`. Without them, a quarter of each class is held out by `seed`.
+        classes: The order of the labels, or the names of labels 0 to K - 1.
+        groups: Each series' patient or machine, which stays on one side of every split. With test arrays, those of
+            the test series may follow.
+        rate: Steps a second. `channels` names the channels, and `unit` is that of all of them or of each.
+
+    Example:
+        >>> from feint import series
+        >>> series.Data([[0.0, 1], [1, 0]] * 4, ["up", "down"] * 4)
+        Data('arrays', train=6, test=2, channels=1, length=2, classes=['down', 'up'])
     """
 
     name: str

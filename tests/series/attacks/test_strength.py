@@ -207,3 +207,11 @@ def test_natural_heeds_a_guide():
 def test_bad_settings_are_named(make, message):
     with pytest.raises(FeintError, match=message):
         make()(LINEAR, X, Y)
+
+
+@pytest.mark.parametrize("ripple", [0, 1e-7])
+@pytest.mark.parametrize("eps", [None, 0.5])
+def test_the_smallest_change_to_a_flat_series(ripple, eps):
+    x, y = 0.3 + ripple * torch.tensor([1.0, -1]).repeat(1, 1, 6), torch.ones(1)
+    assert series.Minimal(eps=eps, steps=15)(lambda x: x.mean((1, 2)), x, y).size == pytest.approx(0.3, rel=0.01)
+    assert series.Boundary(eps=eps)(lambda x: x.mean((1, 2)).sign(), x, y).size == pytest.approx(0.3, rel=0.05)

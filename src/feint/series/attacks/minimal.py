@@ -41,9 +41,14 @@ class Smallest(Attack):
         )
 
     def typical(self, job: Job) -> Tensor:
-        """(N,): the size, in units of the scale, of each series' own variation: a first guess at what matters."""
-        variation = (job.x - job.x.nanmean(2, keepdim=True)).nan_to_num() / job.state["unit"]
-        return as_units(norm(variation, self.norm).flatten())
+        """(N,): a first guess at the size that matters, in units of the scale: that of each series' own variation.
+
+        It is at least 1 where a scale is given, and for a series that is flat but for rounding.
+        """
+        x = job.x / job.state["unit"]
+        variation = norm((job.x - job.x.nanmean(2, keepdim=True)).nan_to_num() / job.state["unit"], self.norm).flatten()
+        flat = variation <= 1e-5 * norm(x.nan_to_num(), self.norm).flatten()
+        return torch.where(flat | (self.scale is not None or self.eps is not None), variation.clamp_min(1), variation)
 
 
 @register("minimal")

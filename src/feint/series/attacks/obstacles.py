@@ -66,6 +66,7 @@ def _integrate_gradient(
     before, after = (model.adapter.margin(score(model, series), y) for series in (start, end))
     slopes = sum(_find_slopes(model, start.lerp(end, (k + 0.5) / points), y).nan_to_num(0, 0, 0) for k in range(points))
     left = after - before - (slopes / points * (end - start).nan_to_num()).sum((1, 2))
+    left = left.masked_fill(left.abs() < 1e-5 * before.abs(), 0)  # all that a nearly flat series shows is rounding
     usable = left.isfinite().view(2, paths).all(0)
     return (after - before).view(2, paths)[:, usable].double(), left.view(2, paths)[:, usable].double()
 

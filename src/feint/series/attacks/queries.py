@@ -107,7 +107,8 @@ class Boundary(Transfer):
     """Walks along the decision boundary, from scores or from labels alone, for the smallest change.
 
     After Chen et al. 2020, HopSkipJumpAttack. It starts from the best of the transferred changes, the nearest
-    `reference` series of other classes, and noise. It also takes the arguments of `Transfer` and `Attack`.
+    `reference` series of other classes, noise, and without a reference an offset. It also takes the arguments of
+    `Transfer` and `Attack`.
 
     Args:
         reference: Training series to start from.
@@ -135,5 +136,9 @@ class Boundary(Transfer):
     def search(self, job: Job) -> SearchResult:
         noise = job.noise().sign() * job.state["unit"] * batch_view(self.typical(job), job.x)
         noise = noise if self.norm == "linf" else noise / job.x[0].numel() ** 0.5
-        others = [noise, -noise] if self.reference is None else towards_others(job, TrainStats(self.reference))
+        others = (
+            [noise, -noise, noise.abs(), -noise.abs()]
+            if self.reference is None
+            else towards_others(job, TrainStats(self.reference))
+        )
         return self.walk(job, [*self.transfer(job), *others, noise], max(self.queries - RESERVED, TRIES))
