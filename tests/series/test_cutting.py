@@ -219,6 +219,78 @@ def test_a_spreadsheet_counts_dates_in_days():
     assert read(frame.rename(columns={"time": "date"}), window=4, label="state").rate == 1
 
 
+@pytest.mark.parametrize("name", ["seconds_elapsed", "Timestamp UTC", "loggingTime"])
+def test_times_under_any_name_give_the_gaps_and_are_no_channel(name):
+    frame = FRAME.drop(index=range(105, 110)).reset_index(drop=True)
+    times = pd.Timestamp("2024-01-31") + pd.to_timedelta(frame.time, "s") if "UTC" in name else frame.time
+    both = frame.assign(**{name: times, "Log date": "2024-01-31"})
+    for table in both, both.drop(columns="time"):
+        records = read(table, label="state", window=50)
+        assert (records.rate, records.channels) == (50, ("a", "b"))
+        assert_array_equal(records.x, cut(VALUES, [0, 50, 155, 205, 255, 305], 50))
+
+
+def test_a_measured_time_is_a_channel():
+    assert read(FRAME.assign(reaction_time=VALUES[:, 0]), label="state", window=50).channels[2] == "reaction_time"
+
+
+@pytest.mark.parametrize("name", ["activity", "activityID", "label"])
+def test_labels_in_a_second_column_are_never_a_channel(name):
+    frame = FRAME.assign(**{name: (STATES == "walk") + (np.arange(400) // 100 if name != "activity" else 0)})
+    with pytest.raises(FeintError, match=f"'{name}' looks like labels or ids"):
+        series.load(frame, label="state", window=50)
+    assert series.load(frame, label="state", window=50, ignore=name).channels == ["a", "b"]
+    assert series.load(frame, label="state", window=50, channels=["a", name]).channels == ["a", name]
+
+
+def test_a_numbered_patient_is_never_a_channel():
+    with pytest.raises(FeintError, match="'Patient Nr' may tell recordings or people apart"):
+        series.load(FRAME.assign(**{"Patient Nr": np.arange(400) // 100}), label="state", window=50)
+
+
+def test_rows_filtered_out_of_a_frame_leave_a_gap():
+    frame = FRAME.drop(columns="time", index=range(105, 110))
+    assert_array_equal(read(frame, label="state", window=50).x, cut(VALUES, [0, 50, 155, 205, 255, 305], 50))
+
+
+@pytest.mark.parametrize("name", ["label", "y"])
+def test_labels_in_a_mat_file_are_no_channel(name):
+    savemat("run.mat", {"X": VALUES, name: (STATES == "walk") * 1.0})
+    records = read("run.mat", window=50)
+    assert_array_equal(records.x, cut(VALUES, range(0, 400, 50), 50))
+    assert records.y.tolist() == ["0", "1"] * 4
+    savemat("axes.mat", {"x": VALUES[:, 0].round(), "y": VALUES[:, 1].round()})
+    assert read("axes.mat", window=50).channels == ("x", "y")
+
+
+def test_variables_named_after_their_files_get_advice_that_works():
+    for name in "X097", "X098":
+        savemat(f"{name}.mat", {f"{name}_DE_time": VALUES[:, 0], f"{name}_FE_time": VALUES[:, 1]})
+    with pytest.raises(FeintError, match=r"--channels DE_time,FE_time$"):
+        read(".", window=400)
+    assert_array_equal(read(".", window=400, channels="DE_time,FE_time").x, cut(VALUES, [0, 0], 400))
+
+
+@pytest.mark.parametrize("names", [("train", "val"), ("Training", "Testing")])
+def test_the_folders_of_a_split_are_no_classes(names):
+    for side, values in zip(names, (VALUES[:300], VALUES[300:]), strict=True):
+        for label in "ok", "worn":
+            Path(side, label).mkdir(parents=True)
+            np.save(Path(side, label, "run.npy"), values)
+    data = series.load(".", window=100)
+    assert data.classes == ["ok", "worn"] and len(data.train) == 6
+    assert_array_equal(data.test.x, cut(VALUES, [300, 300], 100))
+
+
+def test_folders_and_annotations_are_never_mixed_as_classes():
+    for label, notes in ("ill", [edfio.EdfAnnotation(0, 1, "artefact")]), ("well", []):
+        Path(label).mkdir()
+        edfio.Edf([edfio.EdfSignal(VALUES[:, 0], 100)], annotations=notes).write(f"{label}/night.edf")
+    with pytest.raises(FeintError, match=r"has labels of its own.*--label folder"):
+        series.load(".", window=50)
+    assert series.load(".", window=50, label="folder").classes == ["ill", "well"]
+
+
 def test_a_column_of_runs_is_never_a_channel():
     with pytest.raises(FeintError, match="'run' may tell recordings"):
         read(FRAME.assign(run=np.arange(400) // 100), window=10, label="state")

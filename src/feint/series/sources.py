@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Named: TypeAlias = "str | Path | DataFrame"
 SIDES = ("train", "test")
+SIDE_FOLDERS = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,7 @@ def _open_folder(source: Source) -> list[Source]:
         require("train" in files or own, f"{folder}: there is no *_TRAIN file here. Name a file instead.")
         return [replace(source, path=files[side]) for side in SIDES if side in files]
     inner = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
-    if all(side in inner for side in SIDES):
-        return [_open_folder(Source(inner[side]))[0] for side in SIDES]
+    sides = [[inner[name] for name in names if name in inner] for names in SIDE_FOLDERS]
+    if all(sides):
+        return [_open_folder(Source(found[0]))[0] for found in sides]
     return [source]

@@ -26,7 +26,10 @@ def align(recordings: Sequence[Recording], first: Recording) -> list[Recording]:
         check_rates(first.name, first.rate, other.name, other.rate)
         ours, theirs = ([name.casefold() for name in one.channels] for one in (first, other))
         if len(first.values) != len(other.values) or (ours and theirs and sorted(ours) != sorted(theirs)):
-            shared = ",".join(name for name in first.channels if name.casefold() in theirs) or "NAME"
+            endings = [name.partition("_")[2] for name in first.channels]  # as in X097_DE_time
+            common = [name for name in first.channels if name.casefold() in theirs]
+            common = common or [end for end in endings if any(name.endswith(f"_{end}") for name in other.channels)]
+            shared = ",".join(common) or "NAME"
             listed = [", ".join(one.channels) or len(one.values) for one in (first, other)]
             raise FeintError(
                 f"The channels must match, but {first.name} has {listed[0]} and {other.name} has {listed[1]}. "

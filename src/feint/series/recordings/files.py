@@ -55,12 +55,15 @@ def _read_source(
 ) -> tuple[list[Recording], bool]:
     """The recordings, and whether the groups are only the files of classes."""
     if source.frame is not None:
-        recordings = list(read_table(from_frame(source.frame, str(source), options), "table", needs_labels=labelled))
+        table, rows = from_frame(source.frame, str(source), options), source.frame.index
+        index = rows.to_numpy() if rows.dtype.kind in "iu" and rows.is_monotonic_increasing else None
+        recordings = list(read_table(table, "table", needs_labels=labelled, index=index))
         return [replace(one, group=one.group or f"{id(source)}/{one.name}") for one in recordings], False
     root = source.path
     recordings, are_files, size = [], True, 0
     by_folder = options.get("label") == BY_FOLDER and files[0].parent != root and root.is_dir()
     options = {**options, "label": "none"} if by_folder else options
+    examples: dict[bool, Path] = {}  # a file that has labels of its own, and one that takes its folder's name
     for file in files:
         place = file.relative_to(root) if root.is_dir() else Path(file.name)
         folder = place.parts[0] if len(place.parts) > 1 else None
@@ -70,11 +73,17 @@ def _read_source(
             owner = root / folder if folder and one.labels is not None and not by_folder else file
             group = f"{owner.resolve()}{source.sheet or ''}{one.name.removeprefix(file.stem) * (len(files) == 1)}"
             labels = name_of(folder) if folder and (by_folder or one.labels is None) else one.labels
+            examples.setdefault(labels is one.labels, place)
             are_files &= isinstance(labels, str) and one.group is None
             name = (place.parent / one.name).as_posix()
             recordings.append(replace(one, name=name, labels=labels, group=one.group or group))
             size += one.values.nbytes
             check_bytes(root, size)
+    if len(examples) > 1 and not shape and not says_unlabelled(options):
+        raise FeintError(
+            f"{root}: {examples[True]} has labels of its own, but {examples[False]} has none. If the folders are the "
+            "classes, pass --label folder. Otherwise label that file, or move it away."
+        )
     return recordings, are_files
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -128,13 +129,24 @@ def read_mat(path: Path, options: ReadOptions) -> Recording:
         found = {name: value for name, value in loadmat(path).items() if isinstance(value, np.ndarray)}
     arrays = {name: value for name, value in found.items() if value.dtype.kind in "fiub"}
     rates = [float(value.item()) for name, value in arrays.items() if name.lower() in RATE_NAMES and value.size == 1]
+    labels = [arrays.pop(name) for name in list(arrays) if _holds_labels(name, arrays)]
     rows: dict[str, Array] = {}
     for name, value in arrays.items():
         if value.size > 1 and name.lower() not in NAMES["time"]:
             block = _as_rows(path, value)
             rows |= {f"{name}_{number}" if len(block) > 1 else name: row for number, row in enumerate(block, 1)}
     require(rows, f"{path}: it holds no vector or matrix of numbers, outside structs and cells.")
-    return _from_rows(path, list(rows.values()), options, list(rows), rates[0] if rates and rates[0] > 0 else None)
+    one = _from_rows(path, list(rows.values()), options, list(rows), rates[0] if rates and rates[0] > 0 else None)
+    fits = len(labels) == 1 and labels[0].size == one.values.shape[1]
+    return replace(one, labels=encode(labels[0].ravel())) if fits else one
+
+
+def _holds_labels(name: str, arrays: dict[str, Array]) -> bool:
+    """`y` is often a channel, so it counts only as whole numbers beside a larger matrix."""
+    value = arrays[name]
+    if name.lower() != "y":
+        return name.lower() in NAMES["label"]
+    return value.size < max(other.size for other in arrays.values()) and bool((value == value.round()).all())
 
 
 def _as_rows(path: Path, array: Array) -> Array:

@@ -9,9 +9,10 @@ import numpy as np
 
 from feint.core.errors import FeintError, require
 from feint.series.formats.advice import guess_roles, suggest_options
-from feint.series.formats.columns import Columns, assign_roles, drop_remarks, find_columns, find_named
+from feint.series.formats.cells import number
+from feint.series.formats.columns import Columns, assign_roles, drop_remarks, find_columns, find_named, is_discrete
 from feint.series.formats.grid import find_gaps
-from feint.series.formats.header import is_step_name, normalise_name
+from feint.series.formats.header import NAMES, is_step_name, normalise_name
 from feint.series.formats.options import says_unlabelled
 from feint.series.formats.records import Array, Origin, name_of
 from feint.series.formats.selection import find_channels
@@ -20,8 +21,13 @@ from feint.series.formats.times import find_rate, find_scale, read_times
 from feint.series.recordings.recording import Recording
 
 COUNTERS = {"record", "recordnumber", "sample", "samplenumber", "n", "no", "count", "counter"}
-OWNERS = re.compile(r"(recording|run|trial|session|file|user|participant|person|device)(id|name|no)?")
+OWNERS = re.compile(
+    r"(recording|run|trial|session|file|user|participant|person|device|patient|subject|subj|machine)"
+    r"(id|name|no|nr|num|number|code)?"
+)
 CLOCKS = re.compile(r"(elapsed)?(time|timestamp)(s|ms|us|ns|sec|seconds)?|elapsed|seconds|sec|ms|millis")
+TIME_WORDS = {"time", "timestamp", "date", "datetime", "elapsed", "epoch", "uptime", "seconds", "millis", "micros"}
+KEY_WORDS = {"id", "code", *NAMES["label"]} - {"y"}
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,11 @@ class Times:
     example: str
 
 
-def read_table(table: Table, name: str, *, needs_labels: bool) -> Iterator[Recording]:
-    """The rows of an id needn't lie together. A recording also ends where the group changes."""
+def read_table(table: Table, name: str, *, needs_labels: bool, index: Array | None = None) -> Iterator[Recording]:
+    """The rows of an id needn't lie together. A recording also ends where the group changes.
+
+    `index` numbers the rows of a data frame, and so shows where some were filtered out.
+    """
     columns = _assign_columns(table, needs_labels)
     keys = [column for column in columns.keys if column != columns.time]
     coded, values, blocks = table.read_coded(keys, columns.values, columns.time)
@@ -46,7 +55,8 @@ def read_table(table: Table, name: str, *, needs_labels: bool) -> Iterator[Recor
         series = series.astype(np.int64) * len(names) + codes
     times = None if columns.time is None else _read_times(blocks, series)
     # In a lone column, a blank line may be a missing value.
-    lines = np.concatenate([np.array(origin.lines) for origin, _ in blocks]) if len(table.sample) == 1 else None
+    if index is None and len(table.sample) == 1:
+        index = np.concatenate([np.array(origin.lines) for origin, _ in blocks])
     channels, units = zip(*map(table.describe, columns.values), strict=True) if table.header else ((), ())
     common = Recording(name, values, channels=channels, units=units, unused=columns.name_unused(table))
     for rows in _find_rows(series, times):
@@ -58,7 +68,7 @@ def read_table(table: Table, name: str, *, needs_labels: bool) -> Iterator[Recor
             recording = _with_labels(recording, Coded(codes[rows], names), table.options.get("events") is not None)
         if times is not None and columns.time is not None:
             recording = _with_times(recording, times, rows, *table.describe(columns.time))
-        elif (places := lines if isinstance(rows, slice) else rows) is not None:
+        elif not isinstance(places := rows if index is None else index[rows], slice):
             gaps = np.flatnonzero(np.diff(places) > 1) + 1
             if 4 * len(gaps) < len(places):  # otherwise several recordings take turns, row by row
                 recording = replace(recording, gaps=gaps)
@@ -90,9 +100,10 @@ def _assign_columns(table: Table, needs_labels: bool) -> Columns:
             f"--ignore. {advice}",
         )
     columns = drop_remarks(table, replace(columns, values=[at for at in names if table.title(at) not in owners]))
+    clocks = [at for at, name in names.items() if CLOCKS.fullmatch(name) or _tells_time(table, at)]
     if columns.time is None:
-        columns = replace(columns, time=next((at for at, name in names.items() if CLOCKS.fullmatch(name)), None))
-    values = [column for column in columns.values if column != columns.time]
+        columns = replace(columns, time=max(clocks, key=lambda at: len(set(table.sample[at])), default=None))
+    values = [column for column in columns.values if column not in clocks]
     if options.get("channels") is not None:
         titles = [table.describe(column)[0] for column in range(len(table.sample))]
         return replace(columns, values=find_channels(source, titles, options))
@@ -107,7 +118,35 @@ def _assign_columns(table: Table, needs_labels: bool) -> Columns:
             f"{source}: column {min(unsure) + 1} doesn't look like a measurement. {advice} "
             "If it is one, list the measurements with --channels."
         )
+    if keys := [table.title(column) for column in values if _is_key(table, column, labels)]:
+        raise FeintError(
+            f"{source}: the column {keys[0]!r} looks like labels or ids, which as a channel would give the class away. "
+            "Name it with --ignore, --id or --group. If it is a measurement, list the measurements with --channels."
+        )
     return replace(columns, values=values)
+
+
+def _split_title(table: Table, column: int) -> list[str]:
+    """The words of a name such as `seconds_elapsed` or `activityID`, in lower case."""
+    name = table.describe(column)[0] if table.header else ""
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _tells_time(table: Table, column: int) -> bool:
+    """Whether the name speaks of time and the cells are dates, clock times or numbers that mostly rise."""
+    if TIME_WORDS.isdisjoint(_split_title(table, column)):
+        return False
+    cells = table.sample[column]
+    steps = np.diff(np.array([number(cell.replace(",", ".")) for cell in cells], float))
+    return all(re.match(r"\d+[-:/]\d|\d+\.\d+\.\d", cell) for cell in cells) or 3 * sum(steps < 0) < sum(steps > 0)
+
+
+def _is_key(table: Table, column: int, labels: list[int]) -> bool:
+    """Whether a column of whole numbers is named as labels and ids are, or has one number for each label."""
+    cells = table.sample[column]
+    classes = table.sample[labels[0]] if labels else ()
+    is_twin = 1 < len(set(classes)) == len(set(cells)) == len(set(zip(classes, cells, strict=False))) <= len(cells) / 4
+    return (is_twin or not KEY_WORDS.isdisjoint(_split_title(table, column)[-1:])) and is_discrete(cells)
 
 
 def _counts_rows(table: Table, column: int) -> bool:
