@@ -230,6 +230,31 @@ def test_times_under_any_name_give_the_gaps_and_are_no_channel(name):
         assert_array_equal(records.x, cut(VALUES, [0, 50, 155, 205, 255, 305], 50))
 
 
+@pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_dates_that_fit_either_way_have_no_gap_at_midnight(layout):
+    frame = FRAME.assign(time=pd.date_range("2024-03-01", periods=400, freq="30min").strftime(layout))
+    assert_array_equal(read(frame, label="state", window="25h").x, cut(VALUES, range(0, 400, 50), 50))
+
+
+def test_downloads_that_overlap_are_read_once_but_trials_are_all_read():
+    overlapping = pd.concat([FRAME[:330], FRAME[210:]], ignore_index=True)
+    for frame in overlapping, FRAME.assign(time=np.arange(400) % 100 / 50):
+        assert_array_equal(read(frame, label="state", window=50).x, cut(VALUES, range(0, 400, 50), 50))
+
+
+@pytest.mark.parametrize("name", ["frame", "PacketCounter"])
+def test_a_counter_is_no_channel(name):
+    assert read(FRAME.assign(**{name: range(400)}), label="state", window=50, channels=[]).channels == ("a", "b")
+
+
+@pytest.mark.parametrize("name", ["y", "labels"])
+def test_a_file_of_labels_is_no_recording(name):
+    Path("ann").mkdir()
+    np.save("ann/x.npy", VALUES[:, 0]), np.save(f"ann/{name}.npy", STATES == "walk")
+    with pytest.raises(FeintError, match=rf"{name}\.npy: this seems to hold labels"):
+        series.info(".", window=50)
+
+
 def test_a_measured_time_is_a_channel():
     assert read(FRAME.assign(reaction_time=VALUES[:, 0]), label="state", window=50).channels[2] == "reaction_time"
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from feint.core.errors import FeintError
 from feint.series.formats.cells import number
+from feint.series.formats.grid import find_gaps
 from feint.series.formats.records import Array
 from feint.series.windows import SECONDS
 
@@ -129,8 +130,10 @@ def _agreed_reading(
     if (doubt := (ranks != ranks[0]).any(0)).any():
         bad = int(doubt.argmax())
         raise FeintError(f"{where(rows[bad])}: {texts[bad]!r} may have the year, the day or the month first. {ADVICE}")
-    times = fitting[0]
-    return _count_from_first(times) if times.dtype.kind == "M" else times.astype(float), ranks[0]
+    if fitting[0].dtype.kind != "M":
+        return fitting[0].astype(float), ranks[0]
+    # With the day taken for the month, 01/03 to 09/03 keep their order, but a month passes each midnight.
+    return min(map(_count_from_first, fitting), key=lambda times: len(find_gaps(np.unique(times))[0])), ranks[0]
 
 
 def _count_from_first(dates: Array) -> Array:

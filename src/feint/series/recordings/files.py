@@ -151,6 +151,14 @@ def _find_files(root: Path, picks: Sequence[str]) -> tuple[list[Path], list[str]
     top = [file for file in found if file.parent == root]
     found = nested if not top or len({file.relative_to(root).parts[0] for file in nested}) > 1 else top
     require(found, f"{root}: there is no *_TRAIN file here, and no recording ({', '.join(READABLE)}). Name a file.")
+    stems = {(file.parent, file.stem.lower()): file for file in found}
+    for (folder, stem), file in stems.items():
+        is_paired = stem == "y" and (folder, "x") in stems and (folder, "z") not in stems
+        require(
+            not (is_paired or stem in ("label", "labels")) or folder == root,
+            f"{file}: this seems to hold labels, but each file in a folder is read as a recording. Save values and "
+            "labels as the columns of one table, or rename the file if it is a recording.",
+        )
     unused = [file.relative_to(root).as_posix() for file in sorted({*files} - {*found})]
     if not picks:
         return found, unused

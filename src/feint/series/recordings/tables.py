@@ -13,14 +13,14 @@ from feint.series.formats.cells import number
 from feint.series.formats.columns import Columns, assign_roles, drop_remarks, find_columns, find_named, is_discrete
 from feint.series.formats.grid import find_gaps
 from feint.series.formats.header import NAMES, is_step_name, normalise_name
-from feint.series.formats.options import says_unlabelled
+from feint.series.formats.options import as_list, says_unlabelled
 from feint.series.formats.records import Array, Origin, name_of
 from feint.series.formats.selection import find_channels
 from feint.series.formats.table import Coded, Table
 from feint.series.formats.times import find_rate, find_scale, read_times
 from feint.series.recordings.recording import Recording
 
-COUNTERS = {"record", "recordnumber", "sample", "samplenumber", "n", "no", "count", "counter"}
+COUNTERS = {"record", "recordnumber", "sample", "samplenumber", "n", "no", "count", "counter", "frame", "seq"}
 OWNERS = re.compile(
     r"(recording|run|trial|session|file|user|participant|person|device|patient|subject|subj|machine)"
     r"(id|name|no|nr|num|number|code)?"
@@ -59,7 +59,8 @@ def read_table(table: Table, name: str, *, needs_labels: bool, index: Array | No
         index = np.concatenate([np.array(origin.lines) for origin, _ in blocks])
     channels, units = zip(*map(table.describe, columns.values), strict=True) if table.header else ((), ())
     common = Recording(name, values, channels=channels, units=units, unused=columns.name_unused(table))
-    for rows in _find_rows(series, times):
+    for found in _find_rows(series, times):
+        rows = found if times is None else _drop_repeats(found, times.values, values)
         first = rows.start if isinstance(rows, slice) else rows[0]
         own = {role: name_of(coded[column].names[coded[column].codes[first]]) for role, column in owners}
         recording = replace(common, name="/".join([name, *own.values()]), values=values[rows].T, group=own.get("group"))
@@ -104,10 +105,11 @@ def _assign_columns(table: Table, needs_labels: bool) -> Columns:
     if columns.time is None:
         columns = replace(columns, time=max(clocks, key=lambda at: len(set(table.sample[at])), default=None))
     values = [column for column in columns.values if column not in clocks]
-    if options.get("channels") is not None:
+    if as_list(options.get("channels")):
         titles = [table.describe(column)[0] for column in range(len(table.sample))]
         return replace(columns, values=find_channels(source, titles, options))
-    values = [column for column in values if not (names[column] in COUNTERS and _counts_rows(table, column))]
+    counters = [at for at in values if COUNTERS & {names[at], *_split_title(table, at)[-1:]}]
+    values = [column for column in values if not (column in counters and _counts_rows(table, column))]
     values = values if table.header else [column for column in values if any(table.sample[column])]
     require(values, f"{source}: no column is left for the values.")
     # Without names, a subject or a time would pass for a channel. So would the labels of a file to check.
@@ -188,6 +190,21 @@ def _find_rows(series: Array, times: Times | None) -> Iterator[slice | Array]:
         if times is not None and 4 * (times.values[rows][1:] < times.values[rows][:-1]).sum() > stop - start:
             rows = (np.arange(start, stop) if order is None else order[start:stop])[times.values[rows].argsort()]
         yield rows
+
+
+def _drop_repeats(rows: slice | Array, times: Array, values: Array) -> slice | Array:
+    """A logger's downloads often overlap. Rows that only repeat earlier ones could reach both sides of a split."""
+    import pandas as pd
+
+    own = times[rows]
+    if not (falls := own[1:] < own[:-1]).any():
+        return rows
+    revisited = np.append(False, own[1:] <= np.maximum.accumulate(np.where(falls, own[:-1], -np.inf)))
+    repeated = pd.DataFrame(values[rows]).assign(time=own).duplicated().to_numpy()
+    # Trials whose clocks each start from zero share a few rows by chance, so a whole stretch has to repeat.
+    stretches = np.append(0, falls.cumsum())
+    kept = ~revisited | np.isin(stretches, stretches[revisited & ~repeated])
+    return np.arange(len(times))[rows].compress(kept)
 
 
 def _with_labels(recording: Recording, labels: Coded, are_events: bool) -> Recording:
