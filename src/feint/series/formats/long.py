@@ -10,7 +10,7 @@ from feint.series.formats.columns import Columns, read_labels
 from feint.series.formats.grid import place_on_grid
 from feint.series.formats.limits import MAX_STEPS, check_shape
 from feint.series.formats.records import Array, Origin, Records, gather, name_of
-from feint.series.formats.table import Table
+from feint.series.formats.table import Coded, Table
 from feint.series.formats.times import find_rate, read_times
 
 
@@ -32,38 +32,42 @@ def collect(table: Table, columns: Columns, time: int, *, optional: bool = False
     origin, source = table.origin, table.origin.source
     require(columns.values, f"{source}: no column is left for the values.")
     check_shape(source, 1, len(columns.values), 1)
-    texts, values = table.read(columns.keys, columns.values)
-    ids = np.full(len(values), "1", object) if columns.id is None else texts[columns.id]
-    origin.refuse(ids == "", "the id is missing. Fill it in on every row.")
-    codes, distinct = pd.factorize(ids)
-    series = codes if optional else _id_ranks(list(distinct))[codes]
-    ranks, times = read_times(origin.at, texts[time], series)
-    steps = _steps(origin, series, ranks, times)
+    coded, values, _ = table.read_coded(columns.keys, columns.values)
+    series: Array = np.zeros(len(values), np.intp)
+    if columns.id is not None:
+        codes, ids = coded[columns.id]
+        origin.refuse((ids == "")[codes], "the id is missing. Fill it in on every row.")
+        series, used = pd.factorize(codes)
+        series = series if optional else _id_ranks(list(ids[used]))[series]
+    cells = coded[time].names[coded[time].codes]
+    ranks, times = read_times(origin.at, cells, series)
+    order = np.lexsort((ranks, series))
+    steps = _steps(origin, series, ranks, times, order)
     require(steps.any(), f"{source}: every id has a single row. {_if_wide(table, time)}")
     firsts = np.unique(series, return_index=True)[1]
     for column in columns.labels if columns.group is None else [*columns.labels, columns.group]:
-        _check_constant(table, column, texts[column], firsts[series])
+        _check_constant(table, column, coded[column], firsts[series])
     shape = len(firsts), len(columns.values), int(steps.max()) + 1
     check_shape(source, *shape)
     origin.refuse(np.isinf(values).any(1), "a value is infinite or too large for float32. Rescale it, or empty it.")
     x = np.full(shape, np.nan, np.float32)
     x[series, :, steps] = values
     starts = origin.select(firsts.tolist())
-    y, classes = read_labels(table, starts, columns, {column: cells[firsts] for column, cells in texts.items()})
-    groups = None if columns.group is None else texts[columns.group][firsts]
+    texts = {column: names[codes[firsts]] for column, (codes, names) in coded.items()}
+    y, classes = read_labels(table, starts, columns, texts)
+    groups = None if columns.group is None else texts[columns.group]
     channels, units = zip(*map(table.describe, columns.values), strict=True) if table.header else ((), ())
-    names = None if columns.id is None else ids[firsts]
+    names = None if columns.id is None else texts[columns.id]
     records = gather(starts, x, y, groups, classes=classes, channels=channels, ids=names, optional=optional)
-    interval = _find_interval(series, steps, times)
-    rate = find_rate(interval, *table.describe(time), texts[time][0])
+    interval = _find_interval(series[order], steps[order], times[order])
+    rate = find_rate(interval, *table.describe(time), cells[0])
     return replace(records, rate=rate, units=units if any(units) else (), unused=columns.name_unused(table))
 
 
 def _find_interval(series: Array, steps: Array, times: Array) -> float | None:
-    """The time from one step to the next, if it is about the same throughout."""
-    order = np.lexsort((steps, series))
-    same = np.diff(series[order]) == 0
-    intervals = np.diff(times[order])[same] / np.diff(steps[order])[same]
+    """The time from one step to the next, if it is about the same throughout. The rows are sorted."""
+    same = np.diff(series) == 0
+    intervals = np.diff(times)[same] / np.diff(steps)[same]
     return float(intervals.mean()) if len(intervals) and intervals.max() <= 1.6 * intervals.min() else None
 
 
@@ -77,9 +81,8 @@ def _id_ranks(ids: list[str]) -> Array:
     return np.argsort(sorted(range(len(ids)), key=keys.__getitem__))
 
 
-def _steps(origin: Origin, series: Array, ranks: Array, times: Array) -> Array:
-    """(rows,): each row's place in its series."""
-    order = np.lexsort((ranks, series))
+def _steps(origin: Origin, series: Array, ranks: Array, times: Array, order: Array) -> Array:
+    """(rows,): each row's place in its series. `order` sorts the rows by series and time."""
     repeated, steps = np.zeros(len(order), bool), np.empty(len(order), np.intp)
     repeated[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(ranks[order]) == 0)
     origin.refuse(
@@ -95,11 +98,10 @@ def _steps(origin: Origin, series: Array, ranks: Array, times: Array) -> Array:
     return steps
 
 
-def _check_constant(table: Table, column: int, cells: Array, firsts: Array) -> None:
-    differs = cells != cells[firsts]
-    differs[differs] = [name_of(cells[row]) != name_of(cells[firsts[row]]) for row in np.flatnonzero(differs)]
+def _check_constant(table: Table, column: int, cells: Coded, firsts: Array) -> None:
+    codes = np.unique(np.array([*map(name_of, cells.names)], object), return_inverse=True)[1][cells.codes]
     table.origin.refuse(
-        differs,
+        codes != codes[firsts],
         f"{table.title(column)!r} differs from an earlier row with this id. "
         "Give every row of a series the same, or choose other columns with --id and --label.",
     )

@@ -110,8 +110,8 @@ def _read_csv(source: str, text: str, delimiter: str, decimal: str, keys: Sequen
             decimal=decimal,
             na_values=missing,  # type: ignore[arg-type]
             keep_default_na=False,
-            skipinitialspace=True,
-            low_memory=width < 100,  # pandas' chunks are slow to join where there are many columns
+            skipinitialspace=" " in text,  # it slows pandas by a quarter
+            low_memory=width < 2_000,  # pandas' chunks are slow to join where there are many columns
         )
     return frame
 

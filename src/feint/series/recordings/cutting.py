@@ -114,8 +114,8 @@ def _place(
     else:
         renamed = [relabel(name) if name else "" for name in labels.names]
         classes = np.array([*in_order(filter(None, renamed)), ""], object)
-        codes = np.array([classes.tolist().index(name) for name in renamed], np.int32)[labels.codes]
-        y = classes[codes if events is not None else _find_majority(codes, starts, length)]
+        codes = np.array([classes.tolist().index(name) for name in renamed])
+        y = classes[codes[labels.codes] if events is not None else _find_majority(labels.codes, codes, starts, length)]
     reasons = {
         UNNAMED if events is not None else "without a label that is kept": (y == "") & (not keep),
         "past an end": (starts < 0) | (starts + length > steps),
@@ -130,10 +130,10 @@ def _place(
     return starts[kept], y[kept]
 
 
-def _find_majority(codes: Array, starts: Array, length: int) -> Array:
-    """The code that most steps of each window have, or the lowest in a tie."""
-    edges = np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:-1]) + 1, [len(codes)]])
-    runs, most, winners = codes[edges[:-1]], np.zeros(len(starts)), np.zeros(len(starts), int)
+def _find_majority(labels: Array, codes: Array, starts: Array, length: int) -> Array:
+    """The code that most steps of each window have, or the lowest in a tie. Step `n` has `codes[labels[n]]`."""
+    edges = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1, [len(labels)]])
+    runs, most, winners = codes[labels[edges[:-1]]], np.zeros(len(starts)), np.zeros(len(starts), int)
     for code in np.unique(runs):
         totals = np.append(0, (np.diff(edges) * (runs == code)).cumsum())
         counts = np.interp(starts + length, edges, totals) - np.interp(starts, edges, totals)

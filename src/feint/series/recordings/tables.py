@@ -160,7 +160,8 @@ def _read_times(blocks: list[tuple[Origin, Array]], series: Array) -> Times:
     """Empties `blocks`, to free their memory."""
     import pandas as pd
 
-    origins, column = [origin for origin, _ in blocks], pd.concat([pd.Series(cells) for _, cells in blocks])
+    origins = [origin for origin, _ in blocks]
+    column = pd.concat([pd.Series(cells) for _, cells in blocks], ignore_index=True)
     ends = np.cumsum([len(origin.lines) for origin in origins])
     blocks.clear()
 
