@@ -1,20 +1,21 @@
-"""Seconds to read 10 MB and 100 MB of series in each text format, beside aeon where it has a reader.
+"""Seconds to read 10 MB and 100 MB of series in each text format, beside aeon or pandas.
 
 Run: python benchmarks/reading.py
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from aeon.datasets import load_from_arff_file, load_from_ts_file, load_from_tsv_file
+from turns import best
 
 from feint.series.formats import read
 
-STEPS, REPEATS = 500, 3
+STEPS = 500
 Rows = list[list[str]]
 
 
@@ -52,44 +53,33 @@ def long(rows: Rows) -> Iterator[str]:
     yield from (f"{n},{step},{n % 2},{value}" for n, row in enumerate(rows) for step, value in enumerate(row))
 
 
-# The writer, the bytes that it takes for one value, and aeon's reader.
+# The writer, the bytes that it takes for one value, and the library's reader.
 FORMATS = {
     "a.ts": (ts, 10.5, load_from_ts_file),
     "a.tsv": (tsv, 10.5, load_from_tsv_file),
     "a.arff": (arff, 10.5, load_from_arff_file),
-    "wide.csv": (wide, 10.5, None),
-    "commas.csv": (decimal_commas, 10.5, None),
-    "gaps.csv": (empty_cells, 9.55, None),
-    "long.csv": (long, 21, None),
+    "wide.csv": (wide, 10.5, pd.read_csv),
+    "commas.csv": (decimal_commas, 10.5, partial(pd.read_csv, sep=";", decimal=",")),
+    "gaps.csv": (empty_cells, 9.55, pd.read_csv),
+    "long.csv": (long, 21, pd.read_csv),
 }
-
-
-def seconds(reader: Callable[[], object]) -> float:
-    start = time.process_time()
-    reader()
-    return time.process_time() - start
-
-
-def best(readers: list[Callable[[], object]]) -> list[float]:
-    """Each reader's least processor time. They take turns, so that a busy spell slows them alike."""
-    rounds = [[seconds(reader) for reader in readers] for _ in range(REPEATS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> None:
     pool = [[f"{value:.7f}" for value in row] for row in np.random.default_rng(0).normal(size=(1_000, STEPS))]
-    print("| File | MB | feint | aeon | feint on a tenth | Ratio |\n| --- | --- | --- | --- | --- | --- |")
+    print("| File | MB | feint | The library | feint on a tenth | Ratio |\n| --- | --- | --- | --- | --- | --- |")
     for name, (writer, size, peer) in FORMATS.items():
         with TemporaryDirectory() as folder:
             path, times = Path(folder, name), []
             for total in (10e6, 100e6):
                 rows = [pool[row % len(pool)] for row in range(int(total / size / STEPS))]
                 path.write_text("\n".join(writer(rows)) + "\n")
-                times.append(best([partial(read, path, {}), *([partial(peer, str(path))] if peer else [])]))
-            (small, *_), (large, *others) = times
-            theirs = f"{others[0]:.2f} s" if peer else ""
+                times.append(best([partial(read, path, {}), partial(peer, str(path))]))
+            (small, _), (large, theirs) = times
             megabytes = path.stat().st_size / 1e6
-            print(f"| {name} | {megabytes:.0f} | {large:.2f} s | {theirs} | {small:.2f} s | {large / small:.1f} |")
+            print(
+                f"| {name} | {megabytes:.0f} | {large:.2f} s | {theirs:.2f} s | {small:.2f} s | {large / small:.1f} |"
+            )
 
 
 if __name__ == "__main__":

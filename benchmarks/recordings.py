@@ -5,9 +5,8 @@ Run: python benchmarks/recordings.py [SUFFIX ...]
 
 import resource
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,13 +16,14 @@ import edfio
 import numpy as np
 import pandas as pd
 import wfdb
+from turns import best
 
 from feint import series
 from feint.series.formats.tabulate import open_table
 from feint.series.recordings.signals import SIGNALS
 from feint.series.recordings.tables import read_table
 
-RATE, WINDOW, REPEATS = 360, 256, 3
+RATE, WINDOW = 360, 256
 OPTIONS: dict[str, Any] = {".hea": {"events": "atr"}, ".edf": {}, ".parquet": {}, ".csv": {}}
 
 
@@ -72,29 +72,27 @@ def read_with_library(path: Path) -> object:
     return pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
 
 
-def measure(reader: Callable[[Path], object], path: Path) -> tuple[float, float]:
-    """The least processor time, and the peak memory in GiB after the first read."""
-    times, peaks = [], []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        reader(path)
-        times.append(time.process_time() - start)
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
-    return min(times), peaks[0]
+def time_readers(path: Path) -> list[float]:
+    return best([partial(reader, path) for reader in (read_with_library, read_with_feint, load_with_feint)])
+
+
+def measure_memory(path: Path) -> float:
+    """The peak in GiB, if the process is new."""
+    load_with_feint(path)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def main() -> None:
     print("| Format | Hours | The library reads | feint reads | feint reads, cuts and splits | Peak memory |")
     print("| --- " * 6 + "|")
-    readers = read_with_library, read_with_feint, load_with_feint
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for suffix in sys.argv[1:] or OPTIONS:
             for hours in (2.4, 24):
                 with TemporaryDirectory() as folder:
                     pool.submit(write, path := Path(folder, f"a{suffix}"), hours).result()
-                    results = [pool.submit(measure, reader, path).result() for reader in readers]
-                times = " | ".join(f"{seconds:.2f} s" for seconds, _ in results)
-                print(f"| `{suffix}` | {hours} | {times} | {results[-1][1]:.2f} GiB |", flush=True)
+                    results, peak = pool.submit(time_readers, path).result(), pool.submit(measure_memory, path).result()
+                times = " | ".join(f"{seconds:.2f} s" for seconds in results)
+                print(f"| `{suffix}` | {hours} | {times} | {peak:.2f} GiB |", flush=True)
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ def _split(text: Text, row: int, delimiter: str) -> list[str]:
 
 def _join_quoted(text: Text, delimiter: str) -> Text:
     """A line for each record, where quoted cells hold line breaks."""
-    if '"' not in "".join(text.lines) or not any(line.count('"') % 2 for line in text.lines):
+    if not any(line.count('"') % 2 for line in text.lines if '"' in line):
         return text
     bounds = [0, *(end for end, _ in _read_records(text, range(len(text.lines)), delimiter))]
     return Text(text.select(bounds[:-1]).origin, ["\n".join(text.lines[a:b]) for a, b in pairwise(bounds)])
