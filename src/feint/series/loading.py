@@ -51,7 +51,9 @@ def load(
         ((50, 1, 150), ['1', '2'])
     """
     place = locate(source)
-    return Data.from_records(_read(place, test, options, labelled=True), classes, seed, place.path.resolve().stem)
+    path = place.path.resolve()
+    name = path.parent.name if place.is_folder and path.name.casefold() == "train" else path.stem
+    return Data.from_records(_read(place, test, options, labelled=True), classes, seed, name)
 
 
 def info(source: Named, *, test: "Named | None" = None, **options: Unpack[ReadOptions]) -> Info:
