@@ -1,7 +1,8 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal
+# glibc keeps freed memory, as it does for the command line.
+PYTEST := OMP_NUM_THREADS=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=1073741824 $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 .PHONY: demo test test-slow test-wheel lint bench gpu
 

@@ -83,4 +83,4 @@ def test_detr_on_kitti(real_data):
     torch.testing.assert_close(clean.detections[0].scores, theirs["scores"][cars][order], atol=1e-4, rtol=0)
     torch.testing.assert_close(clean.detections[0].boxes, theirs["boxes"][cars][order], atol=0.1, rtol=0)
     with open_job(hub, clips) as job:
-        assert clean.map > 0.5 and job.fast.kernels.folds.norms
+        assert clean.map > 0.5 and job.searched(True).kernels.folds.norms

@@ -96,7 +96,7 @@ def harden(
 @app.command()
 @with_flags(CheckOptions, ClassOptions, DeviceOptions)
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="New series or a recording, with or without labels.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="New series or a recording, with or without labels.")],
     monitor: Annotated[str, option("FILE", "A saved monitor, such as the one from harden, or file.py:function.")],
     model: Annotated[
         str | None, option("MODEL", "A saved file or file.py:function to classify with.", "--model")
