@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from feint.core.engine import freezing_callees
+from feint.core.engine import dtype_of, freezing_callees
 from feint.core.errors import require
 from feint.series import estimators
 from feint.series.outputs import LastActivation, Output, select_scores
@@ -149,8 +149,7 @@ class Classifier:
 
     @property
     def dtype(self) -> torch.dtype:
-        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
-        return self.signature.dtype or next((w.dtype for w in weights if w.is_floating_point()), torch.float32)
+        return self.signature.dtype or dtype_of(self.model)
 
     def as_input(self, x: Tensor) -> Tensor:
         x = x if self.differentiable else x.detach()

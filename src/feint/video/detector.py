@@ -7,10 +7,10 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from feint.core.engine import Kernels, Untouched, freezing_callees
+from feint.core.engine import Kernels, Untouched, dtype_of, freezing_callees
 from feint.core.errors import FeintError, describe, require
 from feint.core.step import State
 from feint.video.boxes import nms, scale_boxes
@@ -135,10 +135,8 @@ class Detector:
 
     def call(self, x: Tensor) -> Any:
         """Whatever the model returns. It gets a copy in its weights' own type, since it may work in place."""
-        weights = self.model.parameters() if isinstance(self.model, nn.Module) else ()
-        dtype = next((weight.dtype for weight in weights if weight.is_floating_point()), torch.float32)
         with freezing_callees():
-            return self.model(x.to(dtype, copy=not hasattr(self.model, "recipe")))
+            return self.model(x.to(dtype_of(self.model), copy=not hasattr(self.model, "recipe")))
 
     def __call__(self, x: Tensor, *, resize: bool = True) -> Outputs:
         """Without `resize` the model gets the frames as they are, whatever its `size`."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from feint.audit.attack import explain_missing_gradient
-from feint.core.engine import PreparedModel, batched, device_of, prepare, seeded
+from feint.core.engine import PreparedModel, batched, device_of, prepare, scoring, seeded
 from feint.core.errors import require
 from feint.core.step import State
 from feint.options.video import WORKING
@@ -63,7 +63,7 @@ class Job:
         return size if self.detector.batches else 1
 
     def detect(self, x: torch.Tensor) -> list[Detections]:
-        with torch.no_grad():
+        with scoring():
             return self.detector.detections(self.detector(x))
 
     def lacks_gradient(self, row: int, labels: Sequence[int]) -> bool:

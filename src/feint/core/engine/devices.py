@@ -29,6 +29,11 @@ def device_of(model: object, default: torch.device) -> torch.device:
     return next((tensor.device for tensor in tensors), default)
 
 
+def dtype_of(model: object) -> torch.dtype:
+    weights = model.parameters() if isinstance(model, nn.Module) else ()
+    return next((weight.dtype for weight in weights if weight.is_floating_point()), torch.float32)
+
+
 def to_device(model: T, device: torch.device) -> T:
     """`model` if it is there already, else a copy that is: the caller's model never moves."""
     if isinstance(model, nn.Module) and device_of(model, device) != device:

@@ -12,6 +12,7 @@ from feint.core.engine.batching import in_batches
 from feint.core.engine.devices import on_best, to_device
 from feint.core.engine.frozen import Freezer, frozen
 from feint.core.engine.graphs import Replay
+from feint.core.engine.scoring import scoring
 from feint.core.engine.tuning import Tuner
 
 MOST_REPLAYS = 4
@@ -56,9 +57,9 @@ class PreparedModel(Generic[A]):
 
     def score(self, x: Tensor, batch_size: int | None = None) -> Tensor:
         """The deployed model's `summary` of any number of samples, on their own device."""
-        return in_batches(
-            lambda batch: self.adapter.summary(batch.to(self.device)).to(x.device), x, batch_size or self.batch_size
-        )
+        size = batch_size or self.batch_size
+        with scoring():
+            return in_batches(lambda batch: self.adapter.summary(batch.to(self.device)).to(x.device), x, size)
 
     def score_once(self, x: Tensor, batch_size: int | None = None) -> Tensor:
         """`score` for a tensor that never changes, such as the clean test set."""
