@@ -48,6 +48,11 @@ class Job:
         """The same detector, with other clips of the same classes."""
         return replace(self, clips=clips.at(size=self.clips.shape, frames=self.clips.frames), guesses={})
 
+    def subset(self, rows: Sequence[int]) -> "Job":
+        """The same detector, with only these of the clips."""
+        kept = {place: self.guesses[row] for place, row in enumerate(rows) if row in self.guesses}
+        return replace(self, clips=self.clips.subset(rows), guesses=kept)
+
     def read(self, rows: Sequence[int]) -> list[Clip]:
         clips = read_clips(self.clips, rows)
         return clips if self.clips.labelled else [self._guess(*pair) for pair in zip(rows, clips, strict=True)]
