@@ -3,8 +3,10 @@
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +16,10 @@ from typer.testing import CliRunner
 
 import feint
 from feint import series, video
-from feint.audit.attack import REGISTRY, list_attacks
+from feint.audit.attack import REGISTRY, Entry, list_attacks
 from feint.cli import app
+from feint.series.task import SeriesTask
+from feint.video.task import VideoTask
 
 FILES = {
     "series": """
@@ -59,6 +63,17 @@ def task(request, tmp_path, monkeypatch, hasty_monitors):
     sys.modules.pop(f"{package.__name__}.newcomer", None)
 
 
+@pytest.fixture(scope="module")
+def series_case():
+    task = SeriesTask(toys.Linear(*toys.waves()), toys.data(), {"effort": "quick"})
+    guide = toys.guide()
+    monitoring = SimpleNamespace(
+        guides=[guide], added_guides=[], surrogates=[task.source], discriminator=lambda _: guide
+    )
+    with task.open_case(task.loaded, {}) as case:
+        return replace(case, make_monitoring=lambda _: monitoring)
+
+
 def test_it_runs_in_an_audit(task, tmp_path):
     options = {"attacks": "newcomer", "effort": "quick", "quiet": True, "limit": 4}
     if task == "series":
@@ -89,3 +104,27 @@ def test_it_is_in_the_help(task):
 def test_it_is_in_the_promise_tests(task):
     promises = runpy.run_path(str(Path(__file__).parents[1] / PROMISES[task]))
     assert "newcomer" in promises["ATTACKS"]
+
+
+@pytest.mark.parametrize("name", list_attacks("series"))
+def test_settings_fixed_under_a_name_reach_a_series_audit(name, series_case):
+    entry = list_attacks("series")[name]
+    count = {field.name: 7 for field in fields(entry.kind) if field.name in ("steps", "queries")}
+    built = Entry(entry.kind, {**entry.fixed, **count, "seed": 99}).build(series_case)
+    assert built and all(getattr(a, key) == value for a in built for key, value in {**count, "seed": 99}.items())
+
+
+@pytest.mark.parametrize("name", list_attacks("video"))
+def test_settings_fixed_under_a_name_reach_a_video_audit(name, tmp_path):
+    task = VideoTask(squares.Brightness(), squares.clips(tmp_path), None, {"effort": "quick"})
+    with task.open_case(task.loaded, {}) as case:
+        (built,) = Entry(list_attacks("video")[name].kind, {"steps": 7, "objective": "fabricate"}).build(case)
+    assert (built.steps, built.objective) == (7, "fabricate")
+
+
+def test_an_own_attack_called_noise_leaves_the_control_alone(hasty_monitors):
+    options = {"eps": 0.25, "judges": ["outlier"], "effort": "quick", "quiet": True, "limit": 8}
+    model, own = toys.Linear(*toys.waves()), {"noise": series.PGD(eps=0.25)}
+    report, usual = (series.audit(model, toys.data(), attacks=attacks, **options) for attacks in (own, "pgd"))
+    assert list(report.attacks) == ["own-noise", "noise"]
+    assert report.adversarial["noise"].adversarial.equal(usual.adversarial["noise"].adversarial)

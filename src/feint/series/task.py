@@ -101,7 +101,7 @@ class SeriesTask:
     def complete_plan(self, case: Case, plan: Plan) -> Plan:
         if plan:  # the user's own attacks keep their budget, but take the audit's other limits
             limits = {name: value for name, value in case.settings("eps", "norm").items() if value is not None}
-            return {name: attack and _confine(attack, limits, case.test.x) for name, attack in plan.items()}
+            return {_rename(name, own): own and _confine(own, limits, case.test.x) for name, own in plan.items()}
         if is_estimator(case.classifier.model):
             return dict.fromkeys(WITHOUT_GRADIENTS)
         others = [name for name in list_attacks("series") if name != CONTROL]
@@ -168,6 +168,11 @@ class SeriesTask:
 
     def _adapt(self, model: Any) -> Classifier:
         return Classifier.of(model, **pick(ModelOptions, self.options))
+
+
+def _rename(name: str, attack: Attack | None) -> str:
+    """The control keeps its name, or the user's attack would be reported as random noise."""
+    return f"own-{name}" if name == CONTROL and not isinstance(attack, Noise | None) else name
 
 
 def _confine(attack: Attack, limits: dict[str, Any], x: torch.Tensor) -> Attack:

@@ -60,5 +60,5 @@ class IFGSM(FixedStep):
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
         if "conceal" in fixed:
-            return cls.concealed_grid(case, fixed["conceal"], case.settings("eps"))
-        return [cls(step_size=0.01 * case.stats.std, **case.settings("eps"))]
+            return cls.concealed_grid(case, case.settings("eps") | fixed)
+        return [cls(**case.settings("eps") | {"step_size": 0.01 * case.stats.std} | fixed)]

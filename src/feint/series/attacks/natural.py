@@ -94,7 +94,8 @@ class Natural(_Natural):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return [cls(steps=case.effort.scaled(40), guides=case.monitoring.guides, **case.natural_settings())]
+        own: dict[str, Any] = {"steps": case.effort.scaled(40), "guides": case.monitoring.guides}
+        return [cls(**own | case.natural_settings() | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         x, state = self.prepare(job)
@@ -156,7 +157,8 @@ class NaturalBlackbox(_Natural):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return [cls(queries=case.effort.scaled(2000), guides=case.monitoring.guides, **case.natural_settings())]
+        own: dict[str, Any] = {"queries": case.effort.scaled(2000), "guides": case.monitoring.guides}
+        return [cls(**own | case.natural_settings() | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         x, state = self.prepare(job)

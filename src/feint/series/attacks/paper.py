@@ -76,9 +76,10 @@ class Concealable(PaperAttack):
         )
 
     @classmethod
-    def concealed_grid(cls, case: "Case", conceal: Concealment, settings: dict[str, Any]) -> list[Self]:
-        guides = [case.monitoring.discriminator(cls.family), *case.monitoring.added_guides]
-        return cls.paper_grid(case.stats.std, conceal, guides=guides, **settings)
+    def concealed_grid(cls, case: "Case", settings: dict[str, Any]) -> list[Self]:
+        """The paper's grid for the kind of concealment that the `settings` hold."""
+        settings = {"guides": [case.monitoring.discriminator(cls.family), *case.monitoring.added_guides]} | settings
+        return cls.paper_grid(case.stats.std, settings.pop("conceal"), **settings)
 
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
         return {} if self.conceal is None else asdict(self.conceal)

@@ -117,6 +117,7 @@ class PGD(Concealable):
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
         if "conceal" in fixed:
-            return cls.concealed_grid(case, fixed["conceal"], case.settings())
-        restarts = case.effort.restarts
-        return [cls(steps=case.effort.scaled(40) * (restarts + 1), restarts=restarts, **case.settings())]
+            return cls.concealed_grid(case, case.settings() | fixed)
+        restarts = fixed.get("restarts", case.effort.restarts)
+        runs = {} if "steps" in fixed else {"steps": case.effort.scaled(40) * (restarts + 1), "restarts": restarts}
+        return [cls(**case.settings() | runs | fixed)]

@@ -71,7 +71,7 @@ class Transfer(Smallest):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return [cls(surrogates=case.monitoring.surrogates, **case.unbounded_settings())]
+        return [cls(**case.unbounded_settings() | {"surrogates": case.monitoring.surrogates} | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         require(self.surrogates, "A transfer attack needs a model to transfer from: pass surrogates=[...].")
@@ -131,7 +131,7 @@ class Boundary(Transfer):
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
         starts: dict[str, Any] = {"reference": case.known, "surrogates": case.monitoring.surrogates}
-        return [cls(queries=case.effort.scaled(2000), **starts, **case.unbounded_settings())]
+        return [cls(**starts | {"queries": case.effort.scaled(2000)} | case.unbounded_settings() | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         noise = job.noise().sign() * job.state["unit"] * batch_view(self.typical(job), job.x)

@@ -86,4 +86,4 @@ class SGM(PaperAttack):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return cls.paper_grid(case.stats.std, steps=case.effort.scaled(500), **case.settings())
+        return cls.paper_grid(case.stats.std, **case.settings() | {"steps": case.effort.scaled(500)} | fixed)

@@ -73,13 +73,10 @@ class SimBA(FixedStep):
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
         """Its steps use up an L2 budget after about as many moves as a third of the queries, or of the values."""
-        queries = case.effort.scaled(1500)
+        queries = fixed.get("queries", case.effort.scaled(1500))
         moves = 1 if case.limits.norm == "linf" else max(min(queries, case.test.x[0].numel()) / 3, 1)
-        settings: dict[str, Any] = case.settings() | {
-            "step_size": case.eps.clamp_min(1e-30) / moves**0.5,
-            "queries": queries,
-        }
-        return cls.concealed_grid(case, fixed["conceal"], settings) if "conceal" in fixed else [cls(**settings)]
+        settings = case.settings() | {"step_size": case.eps.clamp_min(1e-30) / moves**0.5, "queries": queries} | fixed
+        return cls.concealed_grid(case, settings) if "conceal" in fixed else [cls(**settings)]
 
 
 @dataclass(frozen=True)

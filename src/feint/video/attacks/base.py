@@ -66,9 +66,9 @@ class Attack(shared.Attack, ABC):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        """One aimed at AP itself, and then one with the paper's objective, unless the case names its own."""
-        attack = cls(**cls.audit_settings(case) | fixed)
-        objectives = [case.objective] if case.objective else dict.fromkeys(["outrank", attack.objective])
+        """One aimed at AP itself, and then one with the paper's objective, unless an objective is named."""
+        attack, named = cls(**cls.audit_settings(case) | fixed), fixed.get("objective", case.objective)
+        objectives = [named] if named else dict.fromkeys(["outrank", attack.objective])
         return [replace(attack, objective=objective) for objective in objectives]
 
     @classmethod
