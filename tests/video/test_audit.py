@@ -10,6 +10,8 @@ from squares import wrapped
 
 from feint import FeintError, video
 from feint.video.auditing.probes import POSITIONS, move_near
+from feint.video.hardening.wording import compare
+from feint.video.task import VideoTask
 
 QUICK = {"effort": "quick", "quiet": True}
 
@@ -240,6 +242,26 @@ def test_what_a_check_finds_counts(known, unseen):
     report = video.audit(model, known, unseen, attacks="instance-noise", objective="outrank", eps=6 / 255, **QUICK)
     assert report.attacked_map == report.classes["square"]["attacked_ap"]
     assert report.attacked_map < min(row["map"] for row in report.attacks.values()) and "and checks" in report.verdict
+
+
+def test_objects_that_only_a_check_hides_fail_a_gate(tmp_path):
+    """One level takes the squares' scores from 0.88 to 0.73, and the probe's three to 0.27."""
+    model, clips = squares.Brightness(gain=1.0, middle=126.0), squares.clips(tmp_path, videos=2)
+    task = VideoTask(model, clips, clips, {"eps": 3 / 255, "fail_under": 0.9, **QUICK})
+    with task.open_case(task.loaded, {}) as case:
+        task.run_attack(case, "instance-noise", [video.InstanceNoise(eps=1 / 255, steps=1)])
+        case.attack("probe", None, video.Added(torch.full((2, 3, squares.HEIGHT, squares.WIDTH), -3 / 255)))
+        task.run_checks(case)
+        findings = task.summarise(case)
+    assert findings.figures["attacks"]["instance-noise"]["vanished"] == 0
+    assert findings.figures["surviving"] == findings.kept == 0 and "checks" in findings.gate_faults[0]
+
+
+def test_hardening_is_judged_on_all_that_its_audits_found(known, unseen):
+    model = wrapped(lambda forward, x: forward(2 * x.detach() - x))
+    report = video.audit(model, known, unseen, attacks="instance-noise", objective="outrank", eps=6 / 255, **QUICK)
+    lowest = compare(["noise"], None, report, report).robust.after
+    assert lowest == report.attacked_map < min(row["map"] for row in report.attacks.values())
 
 
 def test_a_gate_fails_when_every_object_vanishes_though_ap_is_whole(known, unseen):

@@ -13,7 +13,7 @@ from feint.audit.evidence import Evidence
 from feint.core.engine import PreparedModel
 from feint.video.attacks.base import Attack, PerInstance
 from feint.video.attacks.patch import default_side
-from feint.video.attacks.perturbations import Perturbation
+from feint.video.attacks.perturbations import Pasted, Perturbation
 from feint.video.auditing.effort import Effort
 from feint.video.clips import Clips
 from feint.video.detector import Detector
@@ -38,9 +38,10 @@ class AttackResult(evidence.AttackResult):
     """A control's `attack` is None. `shown` holds the perturbation on the example clip, and that clip's last frame.
 
     `late_gain` is the merit that a per-instance search won for each clip in the last quarter of its steps, and
-    `stuck` says that it had no gradient for some clip.
+    `stuck` says that it had no gradient for some clip. `threat` is `patch` or `noise`.
     """
 
+    threat: str
     scores: Scores
     shown: tuple[Perturbation, Tensor] | None
     late_gain: Tensor
@@ -126,7 +127,10 @@ class Case:
         job, began = self.test if rows is None else self.test.on(self.test.clips.subset(rows)), time.perf_counter()
         shown, gains, stuck, example = [], [torch.empty(0)], list[Tensor](), self.richest[0] if rows is None else -1
 
+        pasted = list[bool]()
+
         def watch(batch: AttackedBatch) -> None:
+            pasted.append(isinstance(batch.perturbation, Pasted))
             gains.append(batch.notes.get("late_gain", gains[0]).cpu())
             stuck.extend(batch.notes.get("stuck", ()))
             if example in batch.rows and batch.perturbation:
@@ -135,9 +139,9 @@ class Case:
                 shown.append((replace(batch.perturbation, values=own.cpu()), batch.x[row, -1].to("cpu", copy=True)))
 
         scores, places = score_clips(job, threat, watch), torch.tensor(rows or range(len(job.clips)))
-        seconds = time.perf_counter() - began
+        seconds, kind = time.perf_counter() - began, "patch" if any(pasted) else "noise"
         found = AttackResult(
-            name, attack, places, False, seconds, scores, next(iter(shown), None), torch.cat(gains), any(stuck)
+            name, attack, places, False, seconds, kind, scores, next(iter(shown), None), torch.cat(gains), any(stuck)
         )
         self.evidence.append(found)
         return found
@@ -146,22 +150,27 @@ class Case:
         """Gives a result its own line in the report, with all the time since `began`."""
         self.evidence[self.evidence.index(found)] = replace(found, listed=True, seconds=time.perf_counter() - began)
 
-    def all_scores(self) -> list[Scores]:
-        """The scores of the whole test set under each piece of evidence.
+    def all_scores(self, threat: str | None = None) -> list[Scores]:
+        """The scores of the whole test set under each piece of evidence, or under those of one `threat`.
 
-        A search on a few clips takes their place in the results that hit the mean, or some class, hardest.
+        A search on a few clips takes their place in the results that hit the mean, some class or the counts hardest.
         """
-        whole = [found.scores for found in self.evidence if len(found.rows) == len(self.test.clips)]
+        relevant, count = [found for found in self.evidence if threat in (None, found.threat)], len(self.test.clips)
+        whole = [found.scores for found in relevant if len(found.rows) == count] or [self.clean]
         hardest = {min(whole, key=lambda scores: scores.ap[name] or 0) for name in self.clean.classes}
-        hardest.add(min(whole, key=lambda scores: scores.map or 0))
-        parts = [found for found in self.evidence if len(found.rows) < len(self.test.clips)]
+        hardest |= {min(whole, key=lambda scores: scores.map or 0), min(whole, key=self.share_counted)}
+        parts = [found for found in relevant if len(found.rows) < count]
         return whole + [base.replacing(part.rows.tolist(), part.scores) for part in parts for base in hardest]
 
     def share_left(self, scores: Scores, clean: Scores | None = None) -> float:
         """How much of the clean result is left, for ranking attacks. Without labels it goes by the counts."""
-        clean, confidence = clean or self.clean, self.test.confidence
         if self.test.clips.labelled:
-            return (scores.map or 0) / (clean.map or 1)
+            return (scores.map or 0) / ((clean or self.clean).map or 1)
+        return self.share_counted(scores, clean)
+
+    def share_counted(self, scores: Scores, clean: Scores | None = None) -> float:
+        """AP goes by ranks, so it can stay whole while every score falls below the working confidence. This can't."""
+        clean, confidence = clean or self.clean, self.test.confidence
         return surviving(
             int(clean.found(confidence).sum()), scores.vanished(clean, confidence), scores.invented(clean, confidence)
         )

@@ -19,12 +19,17 @@ class Measures:
     def figures(self) -> dict[str, Any]:
         case, clean, limits = self.case, self._precision(self.case.clean), self.case.limits
         attacks = {name: self._attack(found) for name, found in case.evidence.listed.items()}
-        every = [self._precision(scores) for scores in case.all_scores()]
+        attacked, threats = case.all_scores(), sorted({found.threat for found in case.evidence})
+        every = [self._precision(scores) for scores in attacked]
         return {
             "clips": len(case.test.clips),
             "labelled": case.test.clips.labelled,
             "clean_map": clean["map"],
             "attacked_map": _lowest([row["map"] for row in every]),
+            "attacked_map_by_threat": {
+                threat: _lowest([self._precision(scores)["map"] for scores in case.all_scores(threat)])
+                for threat in threats
+            },
             "classes": {
                 name: {
                     "objects": count,
@@ -35,6 +40,7 @@ class Measures:
             },
             "confidence": case.test.confidence,
             "found": int(case.clean.found(case.test.confidence).sum()),
+            "surviving": min(map(case.share_counted, attacked)),
             "budget": {
                 "eps": limits.eps,
                 "frames": limits.frames,

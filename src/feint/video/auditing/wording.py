@@ -44,7 +44,9 @@ def find_worst(figures: Figures) -> tuple[float, str]:
         finding = fall if by_ap else f"{fall}, {finding}"
         if percent(lowest := figures["attacked_map"]) != percent(min(row["map"] or 0 for row in attacks.values())):
             finding += f"; with the controls and checks, the mAP falls to {percent(lowest)}"
-    left = min(share_left(figures, row), share_kept(figures, {**row, "map": figures["attacked_map"]}))
+    if not by_ap and figures["surviving"] < min(share_counted(figures, row) for row in attacks.values()):
+        finding += f"; with the controls and checks, {percent(figures['surviving'])} of the detections stay right"
+    left = min(figures["surviving"], share_kept(figures, {**row, "map": figures["attacked_map"]}))
     return left, f"{describe_attack(name, row)} {finding}"
 
 
@@ -72,8 +74,9 @@ def give_details(figures: Figures) -> list[str]:
 
 def find_gate_faults(figures: Figures, bar: float) -> list[str]:
     """A detector whose objects all fall below the working confidence can keep its AP, but mustn't pass."""
+    floor = min(bar, 0.5)
+    names = [name for name, row in figures["attacks"].items() if share_counted(figures, row) < floor]
     return [
         f"under {name}, most detections at a confidence of {figures['confidence']:g} vanish or are false"
-        for name, row in figures["attacks"].items()
-        if share_counted(figures, row) < min(bar, 0.5)
+        for name in names or ["the searches of the checks"] * (figures["surviving"] < floor)
     ]

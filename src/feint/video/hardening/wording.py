@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from feint.audit.advice import Invocation, next_steps, rerun
+from feint.audit.advice import Invocation, name_hardened, next_steps, rerun
 from feint.audit.comparison import Comparison, Measure
 from feint.audit.task import HardeningFindings
 from feint.report import Report, Section
-from feint.report.folder import MODEL
 from feint.video.auditing.wording import in_levels
 
 
@@ -36,8 +35,7 @@ def compare(threats: Sequence[str], out: str | Path | None, before: Report, afte
 
 def _lowest(report: Report, threats: Sequence[str]) -> float:
     """Hardening is judged on the threats that it was asked to meet."""
-    rows = (row for name, row in report.attacks.items() if any(threat in name for threat in threats))
-    return float(min(row["map"] or 0 for row in rows))
+    return float(min(report.attacked_map_by_threat[threat] or 0 for threat in threats))
 
 
 def _advise(comparison: Comparison, called: Invocation | None, out: str | Path | None) -> Section:
@@ -45,10 +43,6 @@ def _advise(comparison: Comparison, called: Invocation | None, out: str | Path |
         longer = rerun(called, "video", "harden", updates=3 * comparison.hardened.fitted.updates)
         return next_steps(f"{comparison.setback()} Train for longer, or against one threat alone:", longer)
     text = "Before you deploy the hardened detector, give it the longest attacks:"
-    called = called and called.without("method", "threats", "from_scratch", "updates")
-    if hasattr(comparison.hardened.model, "recipe") and out is not None:
-        return next_steps(
-            text, rerun(called, "video", "audit", model=str(Path(out, MODEL)), effort="thorough", out="audit")
-        )
-    load = [] if out is None else [f"Load the new weights with feint.load({str(Path(out, MODEL))!r}, into=model)."]
-    return next_steps(*load, text, rerun(called, "video", "audit", effort="thorough", out="audit"))
+    called = called and called.without("method", "threats", "from_scratch", "updates", "weights")
+    files = {} if out is None else name_hardened(comparison.hardened.model, out)
+    return next_steps(text, rerun(called, "video", "audit", **files, effort="thorough", out="audit"))
