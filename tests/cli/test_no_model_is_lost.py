@@ -197,3 +197,28 @@ def test_a_detectors_commands_repeat(run, monkeypatch):
         line = f"video {command} {CALLS[f'video {command}']} --effort quick {more}"
         assert [run(line)[0], run(line)[0], run(f"{line} --seed 1")[0]] == [0, 0, 2]
         shutil.rmtree("H")
+
+
+def exported_folder(seed):
+    """What hardening an ONNX file leaves."""
+    origin = make_origin("harden", method="pgd", seed=seed)
+    made = {"model.safetensors": lambda: serialise(torch.nn.Linear(1, 1), origin), "model.onnx": lambda: bytes([seed])}
+    Report("", "Helped", [], [], {"method": "pgd", "seed": seed}, made).save("H")
+
+
+def test_a_hardened_onnx_file_outlives_an_audit_and_another_hardening(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exported_folder(1)
+    exported_folder(1)
+    Report("", "Holds", [], [], {}).save("H")
+    with pytest.raises(FeintError, match="would be lost"):
+        exported_folder(2)
+    assert [path.read_bytes() for path in Path("H").glob("*.onnx")] == [bytes([1])]
+
+
+def test_a_hardened_onnx_file_is_kept_once_its_weights_file_is_gone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exported_folder(1)
+    Path("H/model.safetensors").unlink()
+    exported_folder(2)
+    assert sorted(path.read_bytes() for path in Path("H").glob("*.onnx")) == [bytes([1]), bytes([2])]

@@ -3,8 +3,13 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
+from torch import nn
+
+from feint.importers.base import list_exports
+from feint.report.folder import MODEL
 from feint.report.parts import Command, Section
 
 
@@ -14,6 +19,9 @@ class Invocation:
 
     arguments: Sequence[str]
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def only(self, *names: str) -> Self:
+        return self.without(*self.options.keys() - {*names})
 
     def without(self, *names: str) -> Self:
         return type(self)(self.arguments, {name: words for name, words in self.options.items() if name not in names})
@@ -33,3 +41,11 @@ def rerun(called: Invocation | None, domain: str, verb: str, **changes: object) 
 
 def next_steps(*parts: str | Command) -> Section:
     return Section("What to do next", parts, brief=True)
+
+
+def name_hardened(model: nn.Module, out: str | Path) -> dict[str, str]:
+    """The options that open a hardened model from its folder: its own file, or its weights in the user's model."""
+    exports = [name for name, part in list_exports(model).items() if part is model]
+    if exports or hasattr(model, "recipe"):
+        return {"model": str(Path(out, exports[0] if exports else MODEL))}
+    return {"weights": str(Path(out, MODEL))}

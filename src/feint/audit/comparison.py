@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from feint.audit.checks import cautions, trust_section
 from feint.core.hardening import Hardened
 from feint.core.store import Origin, serialise
+from feint.importers.base import list_exports
 from feint.report.parts import Figure, Section, Table
 from feint.report.report import Report
 from feint.report.words import duration, percent
@@ -103,6 +104,7 @@ class Comparison:
             BEFORE: lambda: self.before.html().encode(),
             AFTER: lambda: self.after.html().encode(),
             **{f"{name}.safetensors": partial(serialise, product, self.origin) for name, product in products.items()},
+            **{name: part.export for name, part in list_exports(self.hardened.model).items()},
         }
         parts = [
             *sections[:1],

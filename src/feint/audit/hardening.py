@@ -7,7 +7,7 @@ from torch import nn
 
 from feint.audit.advice import Invocation
 from feint.audit.comparison import AFTER, BEFORE, Comparison, Measure
-from feint.audit.run import investigate, name_model, read_plan, write_report
+from feint.audit.run import investigate, read_plan, write_report
 from feint.audit.task import C, Task
 from feint.core.engine import seeded
 from feint.core.errors import FeintError, require
@@ -17,6 +17,7 @@ from feint.core.progress import task as progress
 from feint.core.provenance import make_origin
 from feint.core.state import digest, pack_state
 from feint.core.store import Origin, read_weights
+from feint.importers.base import find_imported, list_exports
 from feint.report import Report, check_folder
 from feint.report.folder import MODEL
 
@@ -33,13 +34,15 @@ def harden(task: Task[C], called: Invocation | None) -> Report:
             with task.open_case(original, plan):  # a model that doesn't fit the data fails now, not after training
                 pass
             hardened = task.train_robust(original)
+        for part in find_imported(hardened.model):  # so that the second audit is of the file that is saved
+            part.round_weights()
         with progress(f"Auditing the original {terms.model}"), seeded(seed), task.open_case(original, plan) as case:
             began = time.perf_counter()
             before = write_report(task, case, original.model, investigate(task, case, plan), began)
         strong = original.with_model(hardened.model)
         with progress(f"Auditing the hardened {terms.model}"), seeded(seed), task.open_case(strong, plan) as case:
             began, diagnostics = time.perf_counter(), investigate(task, case, plan)
-            compare, tested = task.assess_hardening(case, hardened), task.summarise(case).tested
+            compare = task.assess_hardening(case, hardened)
             after = write_report(task, case, hardened.model, diagnostics, began)
     findings, key = compare(before, after), terms.attacked_key
     classes = [
@@ -49,7 +52,7 @@ def harden(task: Task[C], called: Invocation | None) -> Report:
     ]
     comparison = Comparison(hardened, origin, before, after, findings.clean, findings.robust, classes, findings.others)
     report = comparison.report(
-        f"feint hardening of {name_model(task.source, original.model)} on {tested}",
+        before.title.replace("audit", "hardening", 1),
         findings.details,
         [findings.advise(comparison, called), *findings.sections],
         {**findings.fields, "from_scratch": options["from_scratch"]},
@@ -71,7 +74,8 @@ def _claim_folder(task: Task[C]) -> Origin:
         start = digest(pack_state(task.loaded.model))
     inputs = task.hardening_inputs(), options["from_scratch"], options["updates"], options["effort"]
     origin = make_origin("harden", start, inputs, method=options["method"], seed=options["seed"])
-    check_folder(options["out"], [BEFORE, AFTER, *task.hardening_files], origin, options["force"])
+    exports = list_exports(task.loaded and task.loaded.model)
+    check_folder(options["out"], [BEFORE, AFTER, *task.hardening_files, *exports], origin, options["force"])
     return origin
 
 

@@ -27,3 +27,9 @@ def find_imported(model: Any) -> list[ImportedModel]:
     return [
         part for part in (model.modules() if isinstance(model, nn.Module) else ()) if isinstance(part, ImportedModel)
     ]
+
+
+def list_exports(model: Any) -> dict[str, ImportedModel]:
+    """The imported models in `model`, by the name of the file that each is saved as once it is hardened."""
+    parts = find_imported(model)
+    return {f"model{f'-{n}' if len(parts) > 1 else ''}{part.suffix}": part for n, part in enumerate(parts, 1)}

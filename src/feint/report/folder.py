@@ -12,10 +12,12 @@ from typing import Any
 from feint.core.errors import require
 from feint.core.files import change_files, check_format, check_writable, is_plain_name, locked
 from feint.report.parts import printable
-from feint.report.replacing import SUFFIX, check_replaceable, read_header, read_origin
+from feint.report.replacing import SUFFIX, check_replaceable, keep_copy, read_header, read_origin
 
 FORMAT = 1
 INDEX, PAGE, MODEL = "report.json", "report.html", f"model{SUFFIX}"
+EXPORTS = (".onnx", ".keras")
+"""A hardened model that came from such a file is also saved as one. Its origin is that of the weights beside it."""
 PENDING = ".feint-pending"
 """Lists the old and the new files while they are swapped, so the run after a killed one knows they are feint's."""
 
@@ -71,10 +73,13 @@ def _plan_changes(
     listed = _list_own_files(folder, index)
     intact = {name: sha for name, sha in listed if _has_hash(folder / name, sha)}
     # A monitor belongs to the model that it was fitted for, so the two are replaced together.
-    models = [name for name in dict.fromkeys([*names, *intact]) if name.endswith(SUFFIX)]
+    models = [name for name in dict.fromkeys([*names, *intact]) if name.endswith((SUFFIX, *EXPORTS))]
     copies: dict[str, bytes] = {}
     for name in models if origin is not None and not force else ():
-        copies |= check_replaceable(folder / name, origin or {}, index)
+        if name.endswith(SUFFIX):
+            copies |= check_replaceable(folder / name, origin or {}, index)
+        elif name in intact and MODEL not in intact:  # nothing tells any more which run made it
+            copies |= keep_copy(folder / name)
     for path in (folder / name for name in (INDEX, *names) if name not in intact and os.path.lexists(folder / name)):
         ours = bool(index) if path.name == INDEX else path.name in dict(listed) or (force and _is_model(path))
         unchanged = path.name == INDEX and ours and _is_unedited(folder, index, intact)

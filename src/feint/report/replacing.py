@@ -53,6 +53,12 @@ def check_replaceable(path: Path, origin: Mapping[str, Any], report: Mapping[str
         f"{path} holds a {what} that this wouldn't make again, and it would be lost. Choose another --out, or pass "
         "--force (in Python, force=True) to replace it.",
     )
+    return keep_copy(path)
+
+
+def keep_copy(path: Path) -> dict[str, bytes]:
+    """The file's content, under a name that no other content gets."""
+    content = path.read_bytes()
     return {f"{path.stem}.replaced-{hashlib.sha256(content).hexdigest()[:8]}{path.suffix}": content}
 
 

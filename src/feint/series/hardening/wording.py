@@ -1,12 +1,14 @@
 """What the report on a hardened classifier says."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from feint.audit.advice import Invocation, next_steps, rerun
+from feint.audit.advice import Invocation, name_hardened, next_steps, rerun
 from feint.audit.checks import Figures
 from feint.audit.comparison import Comparison
+from feint.options import list_options
+from feint.options.series import ModelOptions
 from feint.report import Command, Section, Table
-from feint.report.folder import MODEL
 from feint.report.words import percent
 from feint.series.auditing.wording import describe_change
 
@@ -32,10 +34,9 @@ def advise(comparison: Comparison, called: Invocation | None, out: str | Path | 
     text = "Deploy the hardened model with its monitor, and check new series against that:"
     if called is None or out is None:
         return next_steps(text, Command("series.check(x, report.monitor, report.model)"))
-    builtin = hasattr(comparison.hardened.model, "recipe")
-    files = {"monitor": Path(out, MONITOR), **({"model": Path(out, MODEL)} if builtin else {})}
-    own = [] if builtin else [f"Load the new weights with feint.load({str(Path(out, MODEL))!r}, into=model)."]
-    return next_steps(*own, text, rerun(Invocation(["NEW_SERIES"]), "series", "check", **files))
+    files = {"monitor": Path(out, MONITOR), **name_hardened(comparison.hardened.model, out)}
+    reading = called.only(*list_options(ModelOptions), "classes", "model").without("weights")
+    return next_steps(text, rerun(replace(reading, arguments=["NEW_SERIES"]), "series", "check", **files))
 
 
 def monitor_section(guard: Figures) -> Section:
