@@ -90,6 +90,8 @@ def _parts(value: Any) -> list[object]:
         return [str(value)]
     if isinstance(value, property):
         return [value.fget]
+    if hasattr(type(value), "fingerprint_parts"):  # it holds an object whose own state differs from run to run
+        return list(value.fingerprint_parts())
     return _object_parts(value)
 
 

@@ -1,9 +1,18 @@
 """What the audit and the hardening run need from a model that came from another library's file."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import nn
+
+
+class Port(NamedTuple):
+    """An input or an output as a file declares it. An axis of any size is None."""
+
+    name: str
+    dtype: torch.dtype
+    shape: tuple[int | None, ...]
 
 
 class ImportedModel(nn.Module, ABC):
