@@ -61,4 +61,5 @@ class IFGSM(FixedStep):
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
         if "conceal" in fixed:
             return cls.concealed_grid(case, case.settings("eps") | fixed)
-        return [cls(**case.settings("eps") | {"step_size": 0.01 * case.stats.std} | fixed)]
+        own: dict[str, Any] = {"step_size": 0.01 * case.stats.std}
+        return [cls(**case.settings("eps") | own | fixed)]

@@ -81,7 +81,8 @@ class Minimal(Smallest):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return [cls(**case.unbounded_settings() | {"restarts": case.effort.scaled(2)} | fixed)]
+        own: dict[str, Any] = {"restarts": case.effort.scaled(2)}
+        return [cls(**case.unbounded_settings() | own | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         rivals, reach, zero = self._nearest_rivals(job), 0.03 * self.typical(job), torch.zeros_like(job.x)

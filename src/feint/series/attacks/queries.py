@@ -71,7 +71,8 @@ class Transfer(Smallest):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        return [cls(**case.unbounded_settings() | {"surrogates": case.monitoring.surrogates} | fixed)]
+        own: dict[str, Any] = {"surrogates": case.monitoring.surrogates}
+        return [cls(**case.unbounded_settings() | own | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         require(self.surrogates, "A transfer attack needs a model to transfer from: pass surrogates=[...].")
@@ -130,8 +131,9 @@ class Boundary(Transfer):
 
     @classmethod
     def for_audit(cls, case: "Case", **fixed: Any) -> Sequence[Self]:
-        starts: dict[str, Any] = {"reference": case.known, "surrogates": case.monitoring.surrogates}
-        return [cls(**starts | {"queries": case.effort.scaled(2000)} | case.unbounded_settings() | fixed)]
+        own: dict[str, Any] = {"reference": case.known, "surrogates": case.monitoring.surrogates}
+        own["queries"] = case.effort.scaled(2000)
+        return [cls(**case.unbounded_settings() | own | fixed)]
 
     def search(self, job: Job) -> SearchResult:
         noise = job.noise().sign() * job.state["unit"] * batch_view(self.typical(job), job.x)
