@@ -27,7 +27,9 @@ app = typer.Typer(no_args_is_help=True, help="Time-series classifiers.", rich_ma
 Source = Annotated[
     str, typer.Argument(metavar="DATA", help="A file, a folder, FOLDER@RECORDING,RECORDING, or an archive name.")
 ]
-Model = Annotated[str, option("MODEL", "A built-in name, a saved file or file.py:function.", "--model")]
+Model = Annotated[
+    str, option("MODEL", "A built-in name, an .onnx, .keras or saved file, or file.py:function.", "--model")
+]
 
 
 def _load(source: str, options: dict[str, Any]) -> "Data":
@@ -99,7 +101,7 @@ def check(
     file: Annotated[str, typer.Argument(metavar="FILE", help="New series or a recording, with or without labels.")],
     monitor: Annotated[str, option("FILE", "A saved monitor, such as the one from harden, or file.py:function.")],
     model: Annotated[
-        str | None, option("MODEL", "A saved file or file.py:function to classify with.", "--model")
+        str | None, option("MODEL", "An .onnx, .keras or saved file, or file.py:function.", "--model")
     ] = None,
     as_json: AsJson = False,
     force: Annotated[bool, typer.Option("--force", help="Use a monitor that was fitted for another model.")] = False,

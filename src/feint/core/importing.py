@@ -5,6 +5,7 @@ import importlib.util
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,8 +17,17 @@ def names_function(text: str) -> bool:
     return bool(re.fullmatch(r"(.+\.py|[\w.]+):\w+", text))
 
 
+def find_named(text: str) -> Any:
+    """Imports the function. Files beside it, or in this folder, can be imported."""
+    return _use_named(text, lambda function: function)
+
+
 def call_named(text: str) -> Any:
-    """Imports the function and calls it with no arguments. Files beside it, or in this folder, can be imported."""
+    """What the function returns when it is called with no arguments."""
+    return _use_named(text, lambda function: function())
+
+
+def _use_named(text: str, use: Callable[[Any], Any]) -> Any:
     require(names_function(text), f"{text}: expected file.py:function or package.module:function.")
     source, name = text.rsplit(":", 1)
     is_file = source.endswith(".py")
@@ -28,7 +38,7 @@ def call_named(text: str) -> Any:
     try:
         function = getattr(_run(Path(source)) if is_file else importlib.import_module(source), name, None)
         require(callable(function), f"{source} has no function named {name}.")
-        made = function()  # type: ignore[misc]
+        made = use(function)
     except FeintError:
         raise
     except (Exception, SystemExit) as error:  # the user's code may raise anything

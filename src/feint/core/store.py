@@ -11,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from feint.core.build_limits import TensorLimit, check_recipe
-from feint.core.errors import FeintError, require
+from feint.core.copying import copy_model
+from feint.core.errors import FeintError, choose, require
 from feint.core.files import PICKLES, NewerFormatError, check_format
 from feint.core.importing import call_named, names_function
 from feint.core.state import digest, pack_state, unpack_state
@@ -44,6 +45,28 @@ def load_model(source: Any, builders: Builders) -> Any:
         return call_named(text)
     require(not text.endswith(".py"), f"Name the function that returns it, as in {text}:load.")
     return restore(Path(text), builders)
+
+
+def check_built_in(source: Any, kind: str, table: Mapping[str, Any]) -> None:
+    """A bare word that names no file must be one of the `table`'s, so that a slip is answered with the nearest."""
+    if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
+        choose(kind, source, table)
+
+
+def with_weights(model: Any, path: str | Path | None) -> Any:
+    """A copy of `model` with the weights of a safetensors file, or without a `path` the model itself."""
+    if path is None:
+        return model
+    require(
+        isinstance(model, nn.Module),
+        f"--weights loads into an nn.Module, and the model is a {type(model).__name__}. Have your function return the "
+        "module, or call feint.load(path, into=module) in it.",
+    )
+    try:
+        copy = copy_model(model)
+    except (TypeError, RuntimeError) as error:
+        raise FeintError(f"--weights loads into a copy of the model, and copy.deepcopy fails on it: {error}") from error
+    return restore(Path(path), {}, into=copy)
 
 
 def restore(path: Path, builders: Builders, into: nn.Module | None = None) -> nn.Module:

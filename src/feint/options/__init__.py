@@ -92,6 +92,12 @@ class CommonAuditOptions(ReportOptions, total=False):
     fail_under: Annotated[float | None, Option("X", "Exit with 1 if any class scores lower under attack.", parse=float)]
 
 
+class WeightsOptions(TypedDict, total=False):
+    weights: Annotated[
+        str | Path | None, Option("FILE", "A safetensors file to load into your model, such as the one from harden.")
+    ]
+
+
 class UpdateOptions(TypedDict, total=False):
     updates: Annotated[
         int | None, Option("N", "How many batches to train on. [default: by effort and data]", parse=int)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
-from feint.options import CommonAuditOptions, CommonHardenOptions, Option, amount, pair, several
+from feint.options import CommonAuditOptions, CommonHardenOptions, Option, WeightsOptions, amount, pair, several
 
 AMOUNTS: dict[str, Any] = {"parse": several(amount), "example": "0.1 or 5/255, or 0.1,2.5 for several"}
 JUDGES = ("differences", "roughness", "outlier", "entropy")
@@ -76,14 +76,16 @@ class DataOptions(SourceOptions, ClassOptions, total=False):
 
 class ModelOptions(TypedDict, total=False):
     layout: Annotated[
-        Literal["ncl", "nlc"] | None, Option("ncl|nlc", "nlc if the model takes (N, L, C). [default: ncl]")
+        Literal["ncl", "nlc"] | None,
+        Option("ncl|nlc", "nlc if the model takes steps before channels. [default: as its file says, or ncl]"),
     ]
+    prepare: Annotated[Any, Option("STEP", "Runs in front of the model: zscore, centre or file.py:function.")]
     thresholds: Annotated[Any, Option("P,Q", "The probabilities above which labels count.", **AMOUNTS)]
     fill: Annotated[float | None, Option("X", "What the model gets for missing values. [default: NaN]", parse=float)]
     output: Annotated[Any, Option("KIND", "logits, probabilities or log-probabilities. [default: found by trying]")]
 
 
-class CheckOptions(ModelOptions, ReadOptions, total=False):
+class CheckOptions(ModelOptions, WeightsOptions, ReadOptions, total=False):
     pass
 
 
@@ -116,7 +118,7 @@ class ThreatOptions(LimitOptions, total=False):
     ]
 
 
-class AuditOptions(ThreatOptions, ModelOptions, CommonAuditOptions, total=False):
+class AuditOptions(ThreatOptions, ModelOptions, WeightsOptions, CommonAuditOptions, total=False):
     target: Annotated[
         str | int | Sequence[str] | None, Option("CLASS", "The class that attacks must reach.", repeated=True)
     ]
@@ -130,7 +132,7 @@ class AuditOptions(ThreatOptions, ModelOptions, CommonAuditOptions, total=False)
     ]
 
 
-class HardenOptions(ThreatOptions, ModelOptions, CommonHardenOptions, total=False):
+class HardenOptions(ThreatOptions, ModelOptions, WeightsOptions, CommonHardenOptions, total=False):
     method: Annotated[str, Option("M", "pgd, trades or fast.", "pgd")]
 
 

@@ -1,6 +1,7 @@
 """Time-series classifiers: data, models, attacks, monitors and the audit."""
 
 from feint.core.directions import Harmonic, Hypercone, Orthogonal, Sum
+from feint.importers.keras import load_keras
 from feint.series.api import audit, harden
 from feint.series.attacks.base import Attack
 from feint.series.attacks.ifgsm import IFGSM
@@ -23,6 +24,7 @@ from feint.series.loading import info, load
 from feint.series.monitors.base import Monitor
 from feint.series.monitors.combined import Custom, Panel
 from feint.series.monitors.fitting import fit_discriminator, fit_monitor
+from feint.series.opening import load_onnx
 from feint.series.protocol import paper_grid, select
 from feint.series.split import Split
 from feint.series.training import train
@@ -60,6 +62,8 @@ __all__ = [
     "harden",
     "info",
     "load",
+    "load_keras",
+    "load_onnx",
     "mask",
     "paper_grid",
     "select",

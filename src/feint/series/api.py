@@ -15,13 +15,14 @@ def audit(model: Any, data: Data, *, called: Invocation | None = None, **options
     """Attacks a classifier on the test series, and reports how it held and whether a monitor would notice.
 
     Args:
-        model: The model itself, a built-in name to train, a saved file or `file.py:function`.
+        model: The model itself, a built-in name to train, a saved, ONNX or Keras file, or `file.py:function`.
         data: From `load` or `Data`.
         called: Lets the command line have the report's advice worded as commands.
         options: Those of `feint series audit --help`:
 
             - `eps`, `norm`, `bounds`, `quantum`, `mask`: as for `Attack`. `only_channels` and `only_steps` make a mask.
-            - `layout`, `thresholds`, `fill`, `output`: as for `Classifier`.
+            - `layout`, `thresholds`, `fill`, `output`, `prepare`: as for `Classifier`.
+            - `weights`: a safetensors file to load into a copy of the model.
             - `attacks`: names, attacks, or a dict of attacks by name, in place of the effort's.
             - `target`: the name of the class to reach, or with several labels a series, a list of them.
             - `guides` join the built-in ones, and `judges` replace them.

@@ -26,6 +26,7 @@ from feint.series.loading import load_new
 from feint.series.models import MODELS, Network
 from feint.series.monitors.base import Monitor
 from feint.series.opening import load_classifier
+from feint.series.preparing import BUILT_IN
 from feint.series.recipes import BUILDERS
 
 
@@ -52,7 +53,8 @@ def check(
         device: Where to run. By default the best at hand.
         quiet: Show no progress.
         force: Use a monitor that was fitted for another model.
-        options: How to read the model, as for `Classifier`, and the file, as for `load`.
+        options: How to read the model, as for `Classifier`, and the file, as for `load`. `weights` is a safetensors
+            file to load into a copy of the model.
 
     Example:
         >>> from feint import series
@@ -60,21 +62,22 @@ def check(
         >>> [checked.alarm for checked in series.check([[0.0, 1], [0, 9]], monitor, quiet=True).series]
         [False, True]
     """
-    model_options = pick(ModelOptions, with_defaults(CheckOptions, options))
-    for name in model_options if classes is None else ["classes"]:
+    model_options, weights = pick(ModelOptions, with_defaults(CheckOptions, options)), options.get("weights")
+    for name in [*model_options, *["weights"] * (weights is not None)] if classes is None else ["classes"]:
         require(model is not None, f"--{name} describes a model. Pass one with --model, or leave the option out.")
     with seeded(0), showing(quiet), task("Checking"):
         monitor = _open_monitor(monitor)
-        classifier = None if model is None else Classifier.of(_open_classifier(model), **model_options)
+        classifier = None if model is None else Classifier.of(_open_classifier(model, weights), **model_options)
         if classifier is not None and not force:
             _check_pair(monitor, classifier.model)
+        classifier = classifier and _read_as_hardened(classifier, monitor, force)
         records = load_new(source, y, _expected_shape(monitor, classifier), pick(ReadOptions, options))
         x, labels = torch.from_numpy(records.x), _read_labels(records)
         scores = on_best(device, monitor, lambda place: to_device(monitor, place).score(x))
         predicted: Sequence[Answer | None] = [None] * len(x)
         if classifier is not None:
-            decisions, width = _decide(classifier, x, records.y.ndim, device)
-            names = _class_names(classifier, classes, records, width, multilabel=decisions.ndim == 2)
+            decisions, width = _decide(classifier, x, records.y.ndim, _split_names(classes), device)
+            names = _class_names(classifier, _split_names(classes), records, width, multilabel=decisions.ndim == 2)
             predicted, labels = _name_decisions(decisions.tolist(), names), _match_labels(records, labels, names)
     ids = [None] * len(x) if records.ids is None else records.ids.tolist()
     threshold = float(monitor.threshold)
@@ -118,11 +121,10 @@ def _open_monitor(source: Any) -> Monitor:
     )
 
 
-def _open_classifier(source: Any) -> Any:
+def _open_classifier(source: Any, weights: str | Path | None) -> Any:
     untrained = isinstance(source, str) and source in MODELS and not Path(source).exists()
     require(not untrained, "check trains nothing. Pass a saved model, or file.py:function, as --model.")
-    require(not isinstance(source, Monitor), "The model is a monitor. Pass a classifier as the model.")
-    return load_classifier(source)
+    return load_classifier(source, weights)
 
 
 def _check_pair(monitor: Monitor, model: Any) -> None:
@@ -132,8 +134,22 @@ def _check_pair(monitor: Monitor, model: Any) -> None:
         require(
             found == wanted or (found is None and callable(model)),
             "The monitor was fitted for another model: this one's weights differ. Pass the model that was hardened "
-            "with it. If this is that model in another form, such as half precision, pass --force.",
+            "with it, or its weights with --weights. If this is that model in another form, such as half precision, "
+            "pass --force.",
         )
+
+
+def _read_as_hardened(classifier: Classifier, monitor: Monitor, force: bool) -> Classifier:
+    """The monitor records how its model was given the series. A function is never run on the word of a file."""
+    name = monitor.recipe.get("prepare")
+    if name is not None and classifier.prepare is None and not force:
+        require(
+            str(name) in BUILT_IN,
+            f"The model was hardened with --prepare {str(name)[:200]!r}. Pass that again, or --force if the model now "
+            "does the same itself.",
+        )
+        classifier = replace(classifier, prepare=name)
+    return classifier.with_signature(layout_hint=monitor.recipe.get("layout"))
 
 
 def _expected_shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
@@ -150,25 +166,30 @@ def _expected_shape(monitor: Monitor, classifier: Classifier | None) -> Shape:
     return replace(shapes[0], signal=monitor.recipe.get("signal", {}))
 
 
-def _decide(classifier: Classifier, x: Tensor, y_ndim: int, device: str | torch.device | None) -> tuple[Tensor, int]:
+def _decide(
+    classifier: Classifier, x: Tensor, y_ndim: int, classes: list[str] | None, device: str | torch.device | None
+) -> tuple[Tensor, int]:
     """The model's decisions, (N,) or (N, K), and its number of classes."""
     multilabel = y_ndim == 2 or classifier.multilabel or getattr(classifier.model, "recipe", {}).get("multilabel")
     classifier = replace(classifier, multilabel=bool(multilabel), differentiable=False)
-    with prepare_classifier(classifier, x, None, None, device) as model:
+    with prepare_classifier(classifier, x, None, classes, device) as model:
         logits = score_clean(model, x)
     return model.adapter.predict(logits), logits.shape[1]
 
 
+def _split_names(given: str | Sequence[object] | None) -> list[str] | None:
+    return None if given is None else [*map(name_of, given.split(",") if isinstance(given, str) else given)]
+
+
 def _class_names(
-    classifier: Classifier, given: str | Sequence[object] | None, records: Records, width: int, *, multilabel: bool
+    classifier: Classifier, names: list[str] | None, records: Records, width: int, *, multilabel: bool
 ) -> list[str]:
     """The name of each output: as the model knows it, else as given, else as the labels show if all of them occur."""
-    model, numbers = classifier.model, [str(number) for number in range(width)]
-    own = getattr(model, "classes_", None) if not multilabel else None
-    known = [name_of(name) for name in (getattr(model, "recipe", {}).get("classes", ()) if own is None else own)]
+    known = replace(classifier, multilabel=multilabel).own_classes or []
+    numbers = [str(number) for number in range(width)]
     if known and classifier.columns is not None:
         known = [known[column] for column in classifier.columns if column is not None]
-    if given is None:
+    if names is None:
         found = list(records.classes) or in_order(label for label in records.y if label)
         require(
             known or len(found) in (0, width),
@@ -176,7 +197,6 @@ def _class_names(
             "Name all of the model's classes, in its order, with --classes. If these aren't labels, use --ignore.",
         )
         return known or found or numbers
-    names = [name_of(name) for name in (given.split(",") if isinstance(given, str) else given)]
     require(len(set(names)) == len(names) == width, f"--classes needs {width} different names, not {abridge(names)}.")
     if sorted(names) == sorted(known):
         return known

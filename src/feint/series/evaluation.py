@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -61,24 +61,34 @@ def prepare_classifier(
     rows = torch.linspace(0, len(x) - 1, min(len(x), PROBED)).long()
     labels = None if y is None else torch.cat([y[rows], y[~torch.isin(torch.arange(len(y)), rows)]])
 
+    classifier = Classifier.of(model)
+    if classifier.prepare is not None:
+        padded = any(bool(part[..., -1].isnan().any()) for part in (x, attacked) if part is not None)
+        classifier = replace(classifier, prepare=replace(classifier.prepare, padded=padded))
+
     def probe_on(classifier: Classifier, place: torch.device) -> Classifier:
         return probe(classifier, x[rows].to(place), None if labels is None else labels.to(place), classes)
 
-    return prepare(Classifier.of(model), (x if attacked is None else attacked)[:8], probe_on, device)
+    return prepare(classifier, (x if attacked is None else attacked)[:8], probe_on, device)
 
 
 def score(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:
-    """The logits that the deployed model gives. One that rounds by the batch is asked a series at a time."""
-    return model.score(x, 1 if model.adapter.signature.batch_sensitive else batch_size)
+    """The logits that the deployed model gives."""
+    return model.score(x, _choose_batch_size(model, batch_size))
 
 
 def score_clean(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:
     """`score` for series that never change and have to get an answer, so it is kept, and NaN is an error."""
     classifier = model.adapter
-    logits = model.score_once(x, 1 if classifier.signature.batch_sensitive else batch_size)
+    logits = model.score_once(x, _choose_batch_size(model, batch_size))
     if (broken := logits.isnan().any(1)).any():
         advice = "Look for a division by zero or a log of a negative number in it, and check its weights."
         if classifier.fill is None and x[broken].isnan().any():
             advice = "Missing values and padding are NaN: pass --fill with the number that it expects for them."
         raise FeintError(f"{classifier.describe_input(x)} and got NaN back for {int(broken.sum())} series. {advice}")
     return logits
+
+
+def _choose_batch_size(model: PreparedClassifier, asked: int | None) -> int | None:
+    """A model that rounds by the batch is asked a series at a time."""
+    return 1 if model.adapter.signature.batch_sensitive else asked

@@ -1,6 +1,6 @@
 """From what the user names as the model to a prepared classifier whose outputs are the data's classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from feint.core import store
-from feint.core.errors import FeintError, choose, require
+from feint.core.errors import FeintError, require
+from feint.importers import onnx
+from feint.importers.keras import default_to_torch, load_keras, wrap_keras
 from feint.report.words import abridge
 from feint.series.classifier import Classifier
 from feint.series.evaluation import PreparedClassifier, prepare_classifier, score_clean
@@ -20,13 +22,43 @@ from feint.series.recipes import BUILDERS
 from feint.series.split import Split
 
 
-def load_classifier(source: Any) -> Any:
-    """The model that a saved file or a `file.py:function` stands for. An object stands for itself."""
-    if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
-        choose("model", source, MODELS)
-    model = store.load_model(source, BUILDERS)
-    require(not isinstance(model, Monitor), f"{source} is a monitor. Pass a classifier as the model.")
-    return model
+def load_onnx(path: str | Path) -> onnx.OnnxModel:
+    """Opens an ONNX file as a differentiable module, with the graph's own inputs and outputs.
+
+    Args:
+        path: The file. Any external data must lie in its folder.
+
+    Example:
+        >>> import onnx, torch
+        >>> from feint import series
+        >>> graph = "net (float[1, 2] x) => (float[1, 2] y) { y = Mul(x, x) }"
+        >>> onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>' + graph), "net.onnx")
+        >>> x = torch.tensor([[1.0, 2], [3, 4]], requires_grad=True)
+        >>> torch.autograd.grad(series.load_onnx("net.onnx")(x).sum(), x)[0].tolist()
+        [[2.0, 4.0], [6.0, 8.0]]
+    """
+    return onnx.load_onnx(path)
+
+
+IMPORTERS: dict[str, Callable[[str | Path], Any]] = {
+    ".onnx": load_onnx,
+    **dict.fromkeys((".keras", ".h5", ".hdf5"), load_keras),
+}
+
+
+def load_classifier(source: Any, weights: str | Path | None = None) -> Any:
+    """The model that a file or a `file.py:function` stands for, with those `weights`. An object stands for itself."""
+    store.check_built_in(source, "model", MODELS)
+    if isinstance(source, str | Path) and (importer := IMPORTERS.get(Path(source).suffix.lower())):
+        model = importer(source)
+    else:
+        with default_to_torch():
+            model = wrap_keras(store.load_model(source, BUILDERS))
+    name = source if isinstance(source, str | Path) else "The model"
+    require(not isinstance(model, Monitor), f"{name} is a monitor. Pass a classifier as the model.")
+    if isinstance(model, Classifier):
+        return model.with_model(store.with_weights(model.model, weights))
+    return store.with_weights(model, weights)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Finding the scores in what a classifier returns, and turning probabilities back into logits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from feint.core.errors import require
 from feint.core.norms import TINY
+from feint.report.words import abridge
+from feint.series.formats.records import name_of
 
 Output = Literal["logits", "probabilities", "log-probabilities"]
 
@@ -25,12 +29,53 @@ def unpack(returned: Any) -> list[Any]:
             return [named]
     if isinstance(returned, Mapping):
         return list(returned.values())
+    if is_dataclass(returned):
+        return [getattr(returned, field.name) for field in fields(returned)]
     return list(returned) if isinstance(returned, tuple | list) else [returned]
+
+
+def name_parts(returned: Any) -> list[str]:
+    """The names of the parts that `unpack` gives, or none where they have none."""
+    if isinstance(returned, Mapping):
+        return [str(name) for name in returned]
+    return [field.name for field in fields(returned)] if is_dataclass(returned) else [*getattr(returned, "_fields", ())]
+
+
+def holds_labels(part: Any) -> bool:
+    """Whether it is a column of whole numbers or of text, as decisions are and scores aren't."""
+    if not isinstance(part, Tensor | np.ndarray) or tuple(part.shape[1:]) not in ((), (1,)):
+        return False
+    return not part.is_floating_point() if isinstance(part, Tensor) else part.dtype.kind != "f"
+
+
+def encode_labels(answers: Any, labels: Sequence[str | None]) -> Tensor:
+    """Scores of 1 for each answer's class and -1 for the others. A label of None stands for any further class."""
+    columns = {label: column for column, label in enumerate(labels)}
+    chosen = []
+    for name in map(name_of, answers.reshape(-1).tolist()):
+        require(
+            name in columns or None in columns,
+            f"The model answered {name!r}, which is none of the classes {abridge([*map(str, labels)], 20)}. Name all "
+            "of its classes with --classes.",
+        )
+        chosen.append(columns.get(name, len(labels) - 1))
+    return 2.0 * F.one_hot(torch.tensor(chosen), len(labels)) - 1
+
+
+def overrule(logits: Tensor, chosen: Tensor, multilabel: bool) -> Tensor:
+    """`logits`, moved just across the boundary wherever the model's own decision differs, as a tuned threshold does.
+
+    The further they had to move, the closer to the boundary they end up, so a search can still tell which way to go.
+    """
+    if multilabel or logits.shape[1] == 1:
+        return torch.where(chosen == (logits > 0), logits, (chosen * 0.2 - 0.1) / (1 + logits.abs()))
+    top, overruled = logits.amax(1, keepdim=True), ~chosen.gather(1, logits.argmax(1, keepdim=True))
+    return torch.where(chosen & overruled, top + 0.1 / (1 + (top - logits).clamp_max(100)), logits)
 
 
 def as_scores(part: Any, x: Tensor) -> Tensor | None:
     """(N, K), or None unless `part` has a row for each series in `x`. An axis of length 1 may be squeezed out."""
-    if not isinstance(part, Tensor | np.ndarray | np.number):
+    if not (isinstance(part, Tensor) or (isinstance(part, np.ndarray | np.number) and part.dtype.kind in "biuf")):
         return None
     scores = torch.as_tensor(part, device=x.device)
     scores = scores if scores.dtype == torch.float64 else scores.float()

@@ -74,7 +74,9 @@ class SeriesTask:
     @cached_property
     def loaded(self) -> Classifier | None:
         builtin = isinstance(self.source, str) and self.source in MODELS
-        return None if builtin else self._adapt(load_classifier(self.source))
+        for name in ("prepare", "weights") if builtin else ():
+            require(self.options.get(name) is None, f"--{name} is for a trained model. Pass yours with --model.")
+        return None if builtin else self._adapt(load_classifier(self.source, self.options["weights"]))
 
     @cached_property
     def monitors(self) -> dict[str, Any]:
@@ -102,7 +104,7 @@ class SeriesTask:
         if plan:  # the user's own attacks keep their budget, but take the audit's other limits
             limits = {name: value for name, value in case.settings("eps", "norm").items() if value is not None}
             return {_rename(name, own): own and _confine(own, limits, case.test.x) for name, own in plan.items()}
-        if is_estimator(case.classifier.model):
+        if is_estimator(case.classifier.model) or case.classifier.signature.labels:
             return dict.fromkeys(WITHOUT_GRADIENTS)
         others = [name for name in list_attacks("series") if name != CONTROL]
         return dict.fromkeys(self.effort.attacks or [*STANDARD, *others])
@@ -124,7 +126,7 @@ class SeriesTask:
 
     def summarise(self, case: Case) -> Findings:
         measures, data, eps = self._measures[case], self.data, case.limits.eps
-        figures = measures.figures
+        figures, weights = measures.figures, self.options["weights"]
         tensors = {f"{side}.{part}": getattr(getattr(data, side), part) for side in ("train", "test") for part in "xy"}
         return Findings(
             figures=figures | {"test_rows": self.rows.tolist()},
@@ -136,14 +138,17 @@ class SeriesTask:
             files={ARRAYS: measures.arrays},
             products={"adversarial": {name: found.result for name, found in case.evidence.listed.items()}},
             tested=f"{data.name}, {len(case.test)} test series",
-            settings={"data": data.name, **request.record_settings(case)},
+            settings={"data": data.name, "weights": weights and str(weights), **request.record_settings(case)},
             data_hash=digest(tensors),
             hardening_hint="If a change of this size could reach the model, harden it. That also fits a monitor:",
             gate_eps=(",".join(map(str, eps)) if isinstance(eps, list) else str(eps), eps),
         )
 
     def hardening_inputs(self) -> object:
-        return self.data.train.x, self.data.train.y, pick(ThreatOptions, self.options), pick(ModelOptions, self.options)
+        reading = pick(ModelOptions, self.options)
+        if self.loaded and self.loaded.prepare:  # by its code, not by the name of its file
+            reading["prepare"] = self.loaded.prepare.key
+        return self.data.train.x, self.data.train.y, pick(ThreatOptions, self.options), reading
 
     def train_robust(self, adapter: Classifier) -> Hardened:
         names = "method", "from_scratch", "updates", "effort", "seed", "device"
@@ -154,6 +159,8 @@ class SeriesTask:
     def assess_hardening(self, case: Case, hardened: Hardened) -> Callable[[Report, Report], HardeningFindings]:
         monitor = guard.fit_guard(case)
         monitor.recipe["fitted_for"] = fingerprint_parameters(hardened.model)
+        monitor.recipe |= {"layout": case.classifier.layout}
+        monitor.recipe |= {"prepare": case.classifier.prepare.name} if case.classifier.prepare else {}
         figures = guard.measure_guard(case, monitor, self.data.test.x)
         return lambda before, after: HardeningFindings(
             clean=Measure("clean accuracy", before.clean_accuracy, after.clean_accuracy),

@@ -42,7 +42,7 @@ def hides_gradient(model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budg
     attribution for deep networks). What is left over counts only if a path beside it leaves the same, since rounding
     errors and randomness don't. A few coarse paths clear most models, and the rest get many fine ones.
     """
-    if not model.adapter.differentiable or hasattr(model.adapter.model, "recipe"):  # feint's own hide nothing
+    if not model.adapter.differentiable or model.adapter.is_built_in:
         return not model.adapter.differentiable
     changes, left = _integrate_gradient(model, x, y, budget, paths=8, points=4)
     if left.square().sum() <= HIDDEN / 2 * changes.square().sum():

@@ -94,6 +94,7 @@ def record_settings(case: Case) -> dict[str, Any]:
         "quantum": None if limits.quantum is None else as_json(limits.quantum),
         "mask": None if case.budget.mask is None else _find_spans(case.budget.mask),
         **{key: getattr(classifier, key) for key in ("layout", "fill", "output")},
+        "prepare": classifier.prepare and classifier.prepare.name,
         "thresholds": None if classifier.thresholds is None else as_json(classifier.thresholds),
     }
 

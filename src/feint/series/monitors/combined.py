@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from feint.core.engine import find_backward_error, freezing_callees, frozen
 from feint.core.errors import FeintError, require
-from feint.series.estimators import predict_proba
+from feint.series.estimators import Rule
 from feint.series.monitors.base import FALSE_ALARMS, Monitor
 from feint.series.tensors import as_series
 
@@ -103,7 +103,7 @@ class Custom(Monitor):
         try:
             with freezing_callees():
                 if hasattr(self.scorer, "predict_proba"):
-                    raw = predict_proba(self.scorer, x)
+                    raw = Rule().score(self.scorer, x)
                 else:
                     raw = self.scorer(x.clone() if self.differentiable else x.detach().clone())
             scores = torch.as_tensor(raw, device=x.device).float().reshape(len(x), -1)

@@ -32,7 +32,7 @@ from feint.series.metrics import TrainStats, default_eps, f1, median, paper_scor
 from feint.series.models import MODELS, build_model
 from feint.series.monitors.base import Monitor
 from feint.series.monitors.fitting import MONITORS
-from feint.series.opening import load_classifier, prepare_for_data
+from feint.series.opening import prepare_for_data
 from feint.series.split import Split
 from feint.series.tensors import as_json
 from feint.series.training import count_updates
@@ -41,7 +41,7 @@ from feint.study.entries import Entry
 from feint.study.experiment import SECONDS, Experiment, Metric
 from feint.study.jobs import Artifact, Hashed, Job
 from feint.study.series.attacks import AttackSpec
-from feint.study.sources import Source
+from feint.study.series.models import OwnModel
 
 KIND = "feint.study.series.work."
 """The start of each job's kind. Stored results are keyed by it, so it never changes."""
@@ -114,11 +114,10 @@ class SeriesExperiment(Experiment[Splits]):
         return Job(KIND + "train", "", _train, {"train": data.train, "model": entry.value, "settings": settings}), data
 
     def load_model(self, entry: Entry, data: Splits) -> tuple[Any, Hashed, Splits]:
-        check(entry.settings, {})
-        (source, model), known = Source.pin(entry.value, self.folder, load_classifier), _sample(data.train.value, 64, 0)
-        with seeded(0), prepare_for_data(model, known, None) as prepared:
+        (own, opened), known = OwnModel.pin(entry, self.folder), _sample(data.train.value, 64, 0)
+        with seeded(0), prepare_for_data(model := own.apply_settings(opened), known, None) as prepared:
             outputs = score_clean(prepared, torch.cat([known.x, known.x.lerp(known.x.flip(0), 0.4)]))
-        return model, Hashed(source, source.digest(outputs, model)), data
+        return model, Hashed(own, own.digest(outputs, opened)), data
 
     def plan_hardening(self, entry: Entry, data: Splits, seed: int) -> Job:
         types = keywords(series.adversarial_training, "model", "data", "method")
@@ -166,7 +165,7 @@ def _train(train: Split, model: str, settings: Mapping[str, Any], device: torch.
     return Artifact({}, serialise(series.train(model, train, device=device, **settings)))
 
 
-def _harden(train: Split, model: Artifact | Source, settings: Mapping[str, Any], device: torch.device) -> Artifact:
+def _harden(train: Split, model: Artifact | OwnModel, settings: Mapping[str, Any], device: torch.device) -> Artifact:
     hardened = series.adversarial_training(model.open(), train, device=device, **settings)
     return Artifact({"hardening_seconds": hardened.seconds}, serialise(hardened.model))
 
@@ -207,7 +206,8 @@ def _attack(
         found, blind = case.attack(row.family, attack, monitor=judge), case.blind | case.misleading
     result, classes = found.result, len(test.classes)
     scores = paper_scores(test.y, result.predicted, classes, fitted.alarm(test.x), fitted.alarm(result.adversarial))
-    unknown = (case.held() & ((blind & attack.gradients) | result.notes["met_nan"])).any()
+    unguided = bool(case.classifier.signature.labels) and not attack.exhaustive  # it has no scores to follow
+    unknown = (case.held() & ((blind & attack.gradients) | unguided | result.notes["met_nan"])).any()
     figures = {
         "series": len(test),
         "clean_accuracy": share(case.correct),
@@ -245,7 +245,12 @@ class _FittedMonitoring(Monitoring):
 
 @contextmanager
 def _open_case(
-    train: Split, model: Artifact | Source, effort: str, seed: int, device: torch.device, attacked: Tensor | None = None
+    train: Split,
+    model: Artifact | OwnModel,
+    effort: str,
+    seed: int,
+    device: torch.device,
+    attacked: Tensor | None = None,
 ) -> Iterator[Case]:
     """The case holds no test series, so that no monitor can be fitted on one."""
     level, stats = EFFORTS[effort], TrainStats(train)
