@@ -17,7 +17,7 @@ Sources = Annotated[list[str], typer.Argument(metavar="DATA...", help="synthetic
 Test = Annotated[
     list[str] | None, option("DATA", "The test clips. [default: DATA's own test split, or a quarter of it]")
 ]
-Model = Annotated[str, option("MODEL", "A preset, a saved file, file.py:function or hf:NAME.", "--model")]
+Model = Annotated[str, option("MODEL", "A preset, a saved or ONNX file, file.py:function or hf:NAME.", "--model")]
 
 
 @app.command()

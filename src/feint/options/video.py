@@ -28,6 +28,13 @@ class ModelOptions(TypedDict, total=False):
         Mapping[str, str] | None,
         Option("A=B,C=D", "The detector's names for the data's classes.", None, _parse_match, "pedestrian=person"),
     ]
+    head: Annotated[
+        str | None, Option("NAME", "A YOLO's head: yolov5, yolov8, yolov10 or yolox. [default: told from its output]")
+    ]
+    names: Annotated[
+        str | Sequence[str] | None,
+        Option("A,B", "All classes of an ONNX file or a YOLO, in order. [default: its own, or COCO's 80]"),
+    ]
 
 
 class ThreatOptions(TypedDict, total=False):

@@ -17,6 +17,7 @@ from feint.video.models.hub import load_hub
 from feint.video.models.temporal import TemporalDetector
 from feint.video.training import train
 from feint.video.truth import Clip
+from feint.video.yolo.files import load_onnx
 
 __all__ = [
     "Added",
@@ -44,6 +45,7 @@ __all__ = [
     "info",
     "load",
     "load_hub",
+    "load_onnx",
     "stacked",
     "train",
 ]

@@ -22,7 +22,7 @@ def audit(
     """Attacks a detector with noise and patches, and reports how it held.
 
     Args:
-        model: A detector, a preset to train, a saved file, `file.py:function` or `hf:NAME`.
+        model: A detector, a preset to train, a YOLO, a saved or ONNX file, `file.py:function` or `hf:NAME`.
         data: The clips that universal perturbations are fitted on, or what `load` takes.
         test: The clips to attack. By default the data's own test split, or else a quarter of it.
         called: Lets the command line have the report's advice worded as commands.
@@ -30,6 +30,7 @@ def audit(
 
             - `eps` and `only_frames` limit noise, and `patch_size` and `patch_position` patches.
             - `frames`, `stride`, `classes`: as for `load`. `match` gives the detector's names for the data's classes.
+            - `head`, `names`: a YOLO's head and classes, as `head` and `classes` for `load_onnx`.
             - `attacks`: names, attacks, or a dict of attacks by name, in place of the effort's.
             - `objective`: the only one that attacks try.
             - `confidence`: the score from which detections are counted and drawn.

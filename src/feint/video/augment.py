@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feint.video.boxes import area, scale_boxes
+from feint.video.letterbox import GREY
 from feint.video.truth import Clip
 
 
@@ -22,7 +23,7 @@ def augment(clip: Clip, window: tuple[int, int], random: Random, device: torch.d
         for whole, side in zip((width, height), sides, strict=True)
     )
     mirrored = random.random() < 0.5
-    frames = F.pad(clip.frames, (-left, left + sides[0] - width, -top, top + sides[1] - height), value=114).to(device)
+    frames = F.pad(clip.frames, (-left, left + sides[0] - width, -top, top + sides[1] - height), value=GREY).to(device)
     frames = F.interpolate((frames.flip(3) if mirrored else frames).float(), window[::-1], mode="bilinear")
 
     def move(boxes: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def augment(clip: Clip, window: tuple[int, int], random: Random, device: torch.d
     seen = area(boxes) > 0.25 * area(whole)  # an object that is mostly out of view is ignored rather than learnt
     ignore = torch.cat([ignore, boxes[~seen]])
     frames, ignore = _recolour(frames, random), ignore[area(ignore) > 0]
-    return replace(clip, frames=frames, boxes=boxes[seen], labels=clip.labels[seen], ignore=ignore)
+    return replace(clip, frames=frames, boxes=boxes[seen], labels=clip.labels[seen], ignore=ignore, window=None)
 
 
 def _recolour(frames: Tensor, random: Random) -> Tensor:

@@ -24,6 +24,8 @@ def read_clips(clips: Clips, rows: Sequence[int]) -> list[Clip]:
 def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
     """`x` (N, T, 3, H, W) on the 0-1 scale, `boxes`, `labels` and `ignore`. Padding is an empty box with label -1.
 
+    Clips whose frames are padded also give their `window` (N, 4).
+
     Args:
         clips: Clips of one shape.
         device: Where to put the batch.
@@ -40,6 +42,8 @@ def stacked(clips: Sequence[Clip], device: torch.device | str = "cpu") -> State:
         "labels": _pad([clip.labels for clip in clips], -1),
         "ignore": _pad([clip.ignore for clip in clips], 0),
     }
+    if windows := [clip.window for clip in clips if clip.window is not None]:
+        batch["window"] = torch.stack(windows)
     batch = {name: part.to(device) for name, part in batch.items()}
     return batch | {"x": x if (x := batch["x"]).is_floating_point() else x.float().div_(255)}
 

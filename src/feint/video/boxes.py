@@ -40,6 +40,15 @@ def scale_boxes(boxes: Tensor, across: float, down: float) -> Tensor:
     return torch.stack([side * factor for side, factor in zip(boxes.unbind(-1), (across, down) * 2, strict=True)], -1)
 
 
+def shift_boxes(boxes: Tensor, across: float, down: float) -> Tensor:
+    return torch.stack([side + step for side, step in zip(boxes.unbind(-1), (across, down) * 2, strict=True)], -1)
+
+
+def clip_boxes(boxes: Tensor, width: float, height: float) -> Tensor:
+    pairs = zip(boxes.unbind(-1), (width, height) * 2, strict=True)
+    return torch.stack([side.clamp(0, most) for side, most in pairs], -1)
+
+
 def nms(boxes: Tensor, labels: Tensor, overlap: float) -> Tensor:
     """(K,): which of the boxes, best first, greedy non-maximum suppression keeps within each class.
 

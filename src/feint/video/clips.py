@@ -25,6 +25,7 @@ from feint.video.formats.index import (
     check_classes,
 )
 from feint.video.frames import CACHE, Frame, Size, check_size
+from feint.video.letterbox import GREY, Letterbox, Placement
 from feint.video.truth import Clip, Truth
 
 UNUSED = -2  # the label of a box that belongs to none of the chosen classes
@@ -42,6 +43,7 @@ class Clips(Dataset[Clip]):
         stride: The step between a clip's frames.
         classes: The names that labels refer to.
         size: The (width, height) that frames are scaled to, or None for each clip's own.
+        padded: Whether frames keep their shape and are padded to that size. Otherwise they are stretched.
 
     Example:
         >>> from feint import video
@@ -56,6 +58,7 @@ class Clips(Dataset[Clip]):
     stride: int
     classes: list[str]
     size: Size | None = None
+    padded: bool = False
 
     @classmethod
     def from_index(cls, index: ClipIndex, stride: int) -> "Clips":
@@ -101,16 +104,19 @@ class Clips(Dataset[Clip]):
     def __getitem__(self, row: int) -> Clip:
         """Earlier frames of another size are scaled to the last one's."""
         frames = self._frames(row)
-        size = self.size or frames[-1].size
+        place = self._place(frames[-1]) if self.padded else None
+        size = place.content if place else self.size or frames[-1].size
         pixels = torch.from_numpy(np.stack([CACHE.pixels(frame, size) for frame in frames]))
-        mirrored = self._entry(row)[2]
-        return Clip(**vars(self.truth(row)), frames=pixels.flip(-1) if mirrored else pixels, path=frames[-1].path)
+        pixels, window = pixels.flip(-1) if self._entry(row)[2] else pixels, None
+        if place:
+            pixels, window = place.pad(pixels, GREY), torch.tensor([*place.offset, *place.content])
+        return Clip(**vars(self.truth(row)), frames=pixels, path=frames[-1].path, window=window)
 
     def __add__(self, other: "Clips") -> "Clips":  # type: ignore[override]
         """The clips of both, with the classes of both."""
         both = f"{self.name} and {other.name}"
         require(self.labelled == other.labelled, f"{both}: only one of them has labels. Use them one at a time.")
-        for setting in "frames", "stride", "size":
+        for setting in "frames", "stride", "size", "padded":
             ours, theirs = getattr(self, setting), getattr(other, setting)
             require(ours == theirs, f"{both} differ in {setting} ({ours} and {theirs}). Load both with the same.")
         indexes = tuple(dict.fromkeys(self.indexes + other.indexes))
@@ -126,11 +132,13 @@ class Clips(Dataset[Clip]):
         span = slice(index.starts[place], index.starts[place + 1])
         boxes, (labels, ignored) = index.boxes[span], self._box_labels(number, span)
         if len(boxes) and (self.size or mirrored):
-            own = self._frames(row)[-1].size
-            width, height = self.size or own
+            frame = self._frames(row)[-1]
+            own, placed = frame.size, self._place(frame)
+            width, height = placed.content
             boxes = boxes * np.array([width / own[0], height / own[1]] * 2, np.float32)
             if mirrored:
                 boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+            boxes += np.array(placed.offset * 2, np.float32)
         real, skipped = labels != UNUSED, ignored != UNUSED
         arrays = boxes[real], labels[real], boxes[skipped], ignored[skipped], index.regions[span][skipped]
         return Truth(*map(torch.from_numpy, arrays), tracks=torch.from_numpy(index.tracks[span][real]))
@@ -158,6 +166,16 @@ class Clips(Dataset[Clip]):
         )
         names = self.classes if classes is None else self._resolve_classes(classes)
         return replace(self, size=size or self.size, frames=frames or self.frames, classes=names)
+
+    def list_sizes(self) -> set[Size]:
+        """The sizes that the clips come in. It reads each last frame's header at most."""
+        return {self.size} if self.size else {self._frames(row)[-1].size for row in range(len(self))}
+
+    def within(self, size: Size) -> "Clips":
+        """The same clips at this size, padded if that would stretch any by more than rounding does."""
+        fitted = {Letterbox(size).place(own).content for own in self.list_sizes()}
+        gaps = [(whole - side, whole) for content in fitted for side, whole in zip(content, size, strict=True)]
+        return replace(self.at(size=size), padded=self.padded or any(gap > max(1, whole / 100) for gap, whole in gaps))
 
     def mirrored(self) -> "Clips":
         """These clips, and then their mirror images."""
@@ -203,7 +221,7 @@ class Clips(Dataset[Clip]):
     def digest(self) -> str:
         """A hash of the frames, the boxes and the settings, wherever the files lie."""
         digest = sha256(repr((self.frames, self.stride, self.classes, self.size, self.labelled)).encode())
-        digest.update(self._hashes().tobytes() + self.entries[:, 2].tobytes())
+        digest.update(self._hashes().tobytes() + self.entries[:, 2].tobytes() + b"padded" * self.padded)
         labels = [np.stack(self._box_labels(number, slice(None)), 1) for number in range(len(self.indexes))]
         for number, place, _ in self.entries.tolist():
             index = self.indexes[number]
@@ -219,6 +237,9 @@ class Clips(Dataset[Clip]):
         number, place, _ = self._entry(row)
         index = self.indexes[number]
         return [index.frames[frame] for frame in index.windows[place, -self.frames :]]
+
+    def _place(self, frame: Frame) -> Placement:
+        return Letterbox(self.size, stretch=not self.padded).place(frame.size)
 
     def _by_index(self) -> Iterator[tuple[ClipIndex, NDArray[np.bool_], Integers]]:
         """Each index, which clips are from it, and their rows there."""

@@ -1,6 +1,6 @@
 """The adapter for detectors. Nothing else looks at a detector's raw output."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -13,7 +13,9 @@ from torch.nn import functional as F
 from feint.core.engine import Kernels, Untouched, dtype_of, freezing_callees
 from feint.core.errors import FeintError, describe, require
 from feint.core.step import State
-from feint.video.boxes import nms, scale_boxes
+from feint.video.boxes import nms
+from feint.video.letterbox import GREY, Letterbox, Placement
+from feint.video.yolo.names import list_names
 
 CONFIDENCE, OVERLAP, CANDIDATES = 0.01, 0.5, 1000
 """The lowest score that is detected, the IoU above which a box suppresses another, and how many boxes compete."""
@@ -51,22 +53,22 @@ class Outputs:
     """Candidates before NMS: `boxes` (N, A, 4) in the clips' pixels, and `log_scores` (N, A, K) for the data's classes.
 
     `rivals` (N, A, R) are the log-scores of all the model's classes. `raw` is what the model itself returned, for
-    frames that were `zoom` times as wide and as high as the clips'.
+    frames that were placed in its input as `place` says.
     """
 
     boxes: Tensor
     log_scores: Tensor
     rivals: Tensor
     raw: Any
-    zoom: tuple[float, float]
+    place: Placement
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
     """A model from clips (N, T, 3, H, W) on the 0-1 scale to boxes (N, A, 4) and log-scores (N, A, K).
 
-    The model may have `frames` (1), `size` (any), `classes` (the data's), `loss(outputs, targets)` and
-    `postprocess(outputs)`. Wrap one in a `Detector` only to give it a `match`; feint finds the rest by trying it.
+    The model may have `frames` (1), `size` (any), `stretch` (False), `classes` (the data's), `loss(outputs, targets)`
+    and `postprocess(outputs)`. Wrap one in a `Detector` only to give it a `match`; feint finds the rest by trying it.
 
     Args:
         model: A module or a function.
@@ -121,11 +123,20 @@ class Detector:
         return None if size is None else (int(size[0]), int(size[1]))
 
     @property
+    def stretches(self) -> bool:
+        return getattr(self.model, "stretch", False) is True
+
+    @property
+    def letterbox(self) -> Letterbox | None:
+        """How frames are fitted to the model's input, by this adapter or by a YOLO itself."""
+        if self.size:
+            return Letterbox(self.size, stretch=self.stretches)
+        return own if isinstance(own := getattr(self.model, "letterbox", None), Letterbox) else None
+
+    @property
     def classes(self) -> list[str] | None:
         """None where the model doesn't name them, as when it only counts them."""
-        names = getattr(self.model, "classes", None)
-        names = [names[key] for key in sorted(names)] if isinstance(names, Mapping) else names
-        return [str(name) for name in names] if isinstance(names, Iterable) and not isinstance(names, str) else None
+        return list_names(getattr(self.model, "classes", None))
 
     @property
     def has_loss(self) -> bool:
@@ -138,20 +149,23 @@ class Detector:
         with freezing_callees():
             return self.model(x.to(dtype_of(self.model), copy=not hasattr(self.model, "recipe")))
 
-    def __call__(self, x: Tensor, *, resize: bool = True) -> Outputs:
-        """Without `resize` the model gets the frames as they are, whatever its `size`."""
-        x, zoom = x[:, -self.frames :] if self.differentiable else x[:, -self.frames :].detach(), (1.0, 1.0)
-        if resize and self.size not in (None, (x.shape[4], x.shape[3])):
-            width, height = self.size or ()
-            zoom = width / x.shape[4], height / x.shape[3]
-            resized = F.interpolate(x.flatten(0, 1), (height, width), mode="bilinear", antialias=True)
+    def fit(self, x: Tensor, *, resize: bool = True) -> tuple[Tensor, Placement]:
+        """The clips as the model reads them. Without `resize`, one that stretches frames gets them as they are."""
+        x, frame = x[:, -self.frames :], (x.shape[4], x.shape[3])
+        size = self.size if resize or not self.stretches else None
+        place = Letterbox(size, stretch=self.stretches).place(frame)
+        if place.content != frame:
+            resized = F.interpolate(x.flatten(0, 1), place.content[::-1], mode="bilinear", antialias=True)
             x = resized.unflatten(0, x.shape[:2])
+        return place.pad(x, GREY / 255), place
+
+    def __call__(self, x: Tensor, *, resize: bool = True) -> Outputs:
+        x, place = self.fit(x if self.differentiable else x.detach(), resize=resize)
         raw = self.kernels.run(self.call, x)
         boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
         rivals = rivals.clamp_min(FLOOR)
         ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
-        boxes = boxes if zoom == (1, 1) else scale_boxes(boxes, 1 / zoom[0], 1 / zoom[1])
-        return Outputs(boxes, ours, rivals, raw, zoom)
+        return Outputs(place.to_frame(boxes), ours, rivals, raw, place)
 
     def summary(self, x: Tensor, *, resize: bool = True) -> Tensor:
         """(N, K): the log of each class's total score, shifted away from zero. For the engine's checks."""
@@ -162,7 +176,7 @@ class Detector:
         labels = targets["labels"]
         for ours, theirs in enumerate(self.columns or ()):
             labels = labels.masked_fill(targets["labels"] == ours, theirs)
-        boxes = {name: scale_boxes(targets[name], *outputs.zoom) for name in ("boxes", "ignore")}
+        boxes = {name: outputs.place.to_canvas(targets[name]) for name in ("boxes", "ignore")}
         with _explaining_errors(
             "loss(outputs, targets) should return one tensor, with a loss for each clip or for all"
         ):
@@ -181,7 +195,7 @@ class Detector:
         boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
         columns = torch.tensor(self.columns or range(outputs.rivals.shape[2]))
         rows, ours = ((labels[:, None] == columns) & (scores[:, None] > CONFIDENCE)).nonzero().T
-        found = Detections(scale_boxes(boxes[rows].float(), *(1 / z for z in outputs.zoom)), scores[rows].float(), ours)
+        found = Detections(outputs.place.to_frame(boxes[rows].float()), scores[rows].float(), ours)
         return found.where(found.scores.argsort(descending=True, stable=True))
 
 

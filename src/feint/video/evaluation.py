@@ -86,7 +86,7 @@ def _attack_batch(
     else:
         perturbation = None if attack is None else _for_rows(attack, rows, len(job.clips))
         tick(1)
-    x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator)
+    x = batch["x"] if perturbation is None else perturbation.apply(batch["x"], generator, batch.get("window"))
     truths = [Truth(**{field.name: getattr(clip, field.name) for field in fields(Truth)}) for clip in clips]
     return AttackedBatch(rows, x, perturbation, job.detect(x), truths, notes)
 

@@ -15,9 +15,10 @@ from feint.core.step import State
 from feint.options.video import WORKING
 from feint.video.batches import read_clips, stacked
 from feint.video.clips import Clips
-from feint.video.detector import Detections, Detector
+from feint.video.detector import CONFIDENCE, Detections, Detector
 from feint.video.probing import probe
 from feint.video.truth import Clip
+from feint.video.yolo.objects import wrap_yolo
 
 T = TypeVar("T")
 
@@ -46,7 +47,9 @@ class Job:
 
     def on(self, clips: Clips) -> "Job":
         """The same detector, with other clips of the same classes."""
-        return replace(self, clips=clips.at(size=self.clips.shape, frames=self.clips.frames), guesses={})
+        letterbox, shape = self.detector.letterbox, self.clips.shape
+        clips = clips.within(shape) if letterbox and not letterbox.stretch else clips.at(size=shape)
+        return replace(self, clips=clips.at(frames=self.clips.frames), guesses={})
 
     def subset(self, rows: Sequence[int]) -> "Job":
         """The same detector, with only these of the clips."""
@@ -71,11 +74,16 @@ class Job:
         with scoring():
             return self.detector.detections(self.detector(x))
 
-    def lacks_gradient(self, row: int, labels: Sequence[int]) -> bool:
-        """Whether the gradient of any of these classes' scores on this clip is missing, zero or NaN."""
+    def lacks_gradient(self, row: int, labels: Sequence[int] | None = None) -> bool:
+        """Whether the gradient of any of these classes' scores on this clip is missing, zero or NaN.
+
+        By default they are the classes that score high enough to be detected, or else the likeliest one.
+        """
         x = self.batch([row])["x"].requires_grad_()
-        summary = self.detector.summary(x)
-        return not all(has_gradient(summary[:, label], x).all() for label in labels)
+        log_scores = self.detector(x).log_scores
+        totals, detected = log_scores.logsumexp(1), log_scores[0].amax(0).exp() > CONFIDENCE
+        labels = labels or detected.nonzero()[:, 0].tolist() or [int(totals.argmax())]
+        return not all(has_gradient(totals[:, label], x).all() for label in labels)
 
     def require_gradient(self, stuck: bool = False) -> None:
         """`stuck` says that a search had no gradient for some clip."""
@@ -87,14 +95,8 @@ class Job:
 
     @cached_property
     def blind(self) -> bool:
-        """Goes by the classes that are detected in the first and the last clip, or else by the likeliest one."""
-        for row in {0, len(self.clips) - 1}:
-            x = self.batch([row])["x"]
-            with torch.no_grad():
-                labels = self.detect(x)[0].labels.unique().tolist() or [int(self.detector.summary(x).argmax())]
-            if self.lacks_gradient(row, labels):
-                return True
-        return False
+        """Goes by the first and the last clip."""
+        return any(self.lacks_gradient(row) for row in {0, len(self.clips) - 1})
 
     def _guess(self, row: int, clip: Clip) -> Clip:
         if row not in self.guesses:
@@ -112,13 +114,20 @@ def has_gradient(term: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
 
 
 def adapt_clips(clips: Clips, detector: Detector) -> Clips:
-    """The clips with the frames that the detector reads, at the size that it reads them."""
+    """The clips with the frames that the detector reads, at the size at which they are attacked."""
     require(isinstance(clips, Clips), "Clips must come from video.load(...).")
     require(len(clips), f"{clips.name} has no clips.")
     if not clips.classes:
         require(detector.classes, "Neither the clips nor the detector name their classes. Pass --classes.")
         clips = clips.at(classes=list(dict.fromkeys(detector.classes or ())))
-    return clips.at(size=detector.size or clips.shape, frames=detector.frames)
+    clips, letterbox = clips.at(frames=detector.frames), detector.letterbox
+    if letterbox is None or letterbox.stretch:
+        return clips.at(size=detector.size or clips.shape)
+    # Padding is added after the attack. A YOLO also resizes after it, as it is deployed, if the frames share a size.
+    sizes = clips.list_sizes()
+    if detector.size or len(sizes) > 1:
+        sizes = {letterbox.place(size).content for size in sizes}
+    return clips.within((max(width for width, _ in sizes), max(height for _, height in sizes)))
 
 
 @contextmanager
@@ -128,6 +137,7 @@ def open_job(
     """Prepares the detector on `device`. Without one it runs where it is, or with `best` on the best device."""
     with seeded(seed):
         detector = Detector.of(model)
+        detector = detector.with_model(wrap_yolo(detector.model))
         clips = adapt_clips(clips, detector)
         x = stacked(read_clips(clips, sorted({0, len(clips) - 1})))["x"]
         device = device or (None if best else device_of(detector.model, x.device))

@@ -13,16 +13,39 @@ from feint.video.loading import DataPath, load
 from feint.video.models.hub import load_hub
 from feint.video.models.temporal import PRESETS
 from feint.video.recipes import BUILDERS
+from feint.video.yolo.files import load_onnx
+from feint.video.yolo.names import split_names
+from feint.video.yolo.objects import wrap_yolo
 
 ClipSource = Clips | DataPath | Sequence[DataPath]
 
+NOT_A_YOLO = (
+    "--head and --names are for an ONNX file, or for a model that takes images (N, 3, H, W) and returns a YOLO's "
+    "predictions. This one doesn't. Pass them to load_onnx if your function calls that, and give a YOLO that takes "
+    "only one size a `size` attribute."
+)
 
-def load_detector(source: Any) -> Detector:
+
+def load_detector(source: Any, head: str | None = None, names: str | Sequence[str] | None = None) -> Detector:
+    """`head` and `names` are for an ONNX file, or for a YOLO that isn't a detector of clips yet."""
+    if is_onnx(source):
+        return Detector(load_onnx(source, head, names))
+    given = Detector.of(_load_object(source))
+    model = wrap_yolo(given.model, head, split_names(names))
+    require(model is not given.model or not (head or names), NOT_A_YOLO)
+    return given.with_model(model)
+
+
+def is_onnx(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() == ".onnx"
+
+
+def _load_object(source: Any) -> Any:
     if isinstance(source, str) and source.startswith("hf:"):
-        return Detector(load_hub(source.removeprefix("hf:")))
+        return load_hub(source.removeprefix("hf:"))
     if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
         choose("preset", source, PRESETS)
-    return Detector.of(load_model(source, BUILDERS))
+    return load_model(source, BUILDERS)
 
 
 def load_clips(source: ClipSource, detector: Detector | None, options: DataOptions) -> Clips:

@@ -26,6 +26,7 @@ def probe(detector: Detector, x: Tensor, classes: Sequence[str]) -> Detector:
 
 def _check_outputs(detector: Detector, x: Tensor) -> int:
     """Returns how many classes the model scores."""
+    x = detector.fit(x)[0]
     passed = f"feint passed the detector float32 {tuple(x.shape)} (clips, frames, RGB, height, width)"
     try:
         with torch.no_grad():
@@ -65,7 +66,8 @@ def _match_classes(detector: Detector, classes: Sequence[str], width: int) -> li
     own = detector.classes
     require(
         len(classes if own is None else own) == width,
-        f"The detector scores {width} classes. Give it a `classes` attribute that names them, in order.",
+        f"The detector scores {width} classes. Name them, in order, in a `classes` attribute or, for an ONNX file or "
+        "a YOLO, with --names A,B,C.",
     )
     known = {name.lower(): index for index, name in reversed(list(enumerate(own or classes)))}
     strangers = detector.match.keys() - {*classes}

@@ -32,8 +32,10 @@ from feint.video.hardening.wording import compare
 from feint.video.job import open_job
 from feint.video.loading import divide
 from feint.video.models.temporal import PRESETS
-from feint.video.opening import ClipSource, load_clips, load_detector
+from feint.video.opening import NOT_A_YOLO, ClipSource, load_clips, load_detector
 from feint.video.training import train, training_origin
+from feint.video.yolo.detector import Yolo
+from feint.video.yolo.files import PairDetector
 
 
 class VideoTask:
@@ -55,8 +57,17 @@ class VideoTask:
 
     @cached_property
     def loaded(self) -> Detector | None:
-        builtin = isinstance(self.source, str) and self.source in PRESETS
-        return None if builtin else self._adapt(load_detector(self.source))
+        head, names = self.options["head"], self.options["names"]
+        if isinstance(self.source, str) and self.source in PRESETS:
+            require(not (head or names), NOT_A_YOLO)
+            return None
+        detector = load_detector(self.source, head, names)
+        require(
+            not (self.threats and isinstance(detector.model, Yolo | PairDetector)),
+            "This detector can be audited but not hardened: that needs its training loss, which feint doesn't have. "
+            "Wrap its network in a module with a method loss(outputs, targets).",
+        )
+        return self._adapt(detector)
 
     @cached_property
     def clips(self) -> tuple[Clips, Clips, Clips]:

@@ -38,6 +38,7 @@ class Clip(Truth):
         frames: (T, 3, H, W) uint8 RGB, oldest first.
         path: The last frame's image or video file.
         tracks: (K,) each box's track within its sequence, or -1.
+        window: The left, top, width and height of the picture in the frames, where the clips are padded.
 
     Example:
         >>> from feint import video
@@ -48,3 +49,4 @@ class Clip(Truth):
 
     frames: Tensor
     path: Path
+    window: Tensor | None = field(default=None, kw_only=True)

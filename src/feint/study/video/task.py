@@ -29,6 +29,7 @@ from feint.video.evaluation import AttackedBatch, score_clips
 from feint.video.hardening.methods import METHODS
 from feint.video.hardening.training import choose_threats
 from feint.video.job import open_job
+from feint.video.opening import is_onnx
 from feint.video.pictures import to_image, visualise
 from feint.video.recipes import BUILDERS
 from feint.video.training import count_updates, init_detector
@@ -110,7 +111,7 @@ class VideoExperiment(Experiment[Splits]):
             source, model = Source.pin(entry.value, self.folder, _load_detector)
         classes = entry.settings.get("classes", model.classes if isinstance(model, video.TemporalDetector) else None)
         with open_job(model, data.test.at(classes=classes)) as job, torch.no_grad():
-            data = data.at(size=job.clips.shape, frames=job.detector.frames, classes=job.clips.classes)
+            data = replace(data, train=job.on(data.train).clips, test=job.clips).at(classes=job.clips.classes)
             outputs = job.detector(job.on(data.train or data.test).batch([0])["x"])
         return model, Hashed(source, fingerprint(model, outputs) if on_hub else source.digest(outputs, model)), data
 
@@ -238,6 +239,8 @@ def _draw(pictures: Mapping[str, Artifact], figure: "matplotlib.figure.Figure") 
 
 
 def _load_detector(text: str) -> Any:
+    if is_onnx(text):
+        return video.load_onnx(text)
     return video.load_hub(text.removeprefix(HUB)) if text.startswith(HUB) else store.load_model(text, BUILDERS)
 
 

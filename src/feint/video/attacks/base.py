@@ -88,7 +88,7 @@ class Attack(shared.Attack, ABC):
     def perturbation(self, values: Tensor) -> Perturbation: ...
 
     def outcome(self, detector: Detector, values: Tensor, state: State) -> Outcome:
-        changed = self.perturbation(values).onto(state["x"], state)
+        changed = self.perturbation(values).inside(state["x"], state)
         return OBJECTIVES[self.objective](detector, detector(changed), state)
 
     def step(self, detector: Detector, space: Box) -> Stepper:

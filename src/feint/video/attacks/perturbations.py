@@ -42,11 +42,22 @@ class Perturbation(ABC):
         """Whatever is left to chance, drawn for each clip."""
         return {}
 
-    def apply(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Clips (N, T, 3, H, W) on the 0-1 scale, changed and rounded to 8 bits."""
+    def inside(self, x: Tensor, chance: State) -> Tensor:
+        """`onto`, but where `chance` has each clip's `window`, the padding round that stays as it is."""
+        if "window" not in chance:
+            return self.onto(x, chance)
+        left, top, width, height = chance["window"][..., None, None, None, None].unbind(1)
+        across, down = (torch.arange(side, device=x.device) for side in (x.shape[4], x.shape[3]))
+        rows = (top <= down[:, None]) & (down[:, None] < top + height)
+        columns = (left <= across) & (across < left + width)
+        return self.onto(x, chance).where(rows & columns, x)
+
+    def apply(self, x: Tensor, generator: torch.Generator | None = None, window: Tensor | None = None) -> Tensor:
+        """Clips (N, T, 3, H, W) on the 0-1 scale, changed within each one's `window` and rounded to 8 bits."""
         require(x.is_floating_point() and x.ndim == 5, "Clips must be (N, T, 3, H, W), on the 0-1 scale.")
         with torch.no_grad():
-            return to_levels(replace(self, values=self.values.to(x)).onto(x, self.chance(x, generator)))
+            chance = self.chance(x, generator) | ({} if window is None else {"window": window})
+            return to_levels(replace(self, values=self.values.to(x)).inside(x, chance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +111,9 @@ class Pasted(Perturbation):
         side, (height, width) = self.values.shape[-1], x.shape[3:]
         check_side(side, width, height)
         picture = self.values.expand(len(x), 3, side, side)
-        if self.position is None:
-            canvas, cover = _place_at_random(picture, chance["chance"], width, height)
+        if self.position is None or "window" in chance:
+            drawn = self._place_in_windows(chance, width, height) if "window" in chance else chance["chance"]
+            canvas, cover = _place_at_random(picture, drawn, width, height)
             return torch.addcmul(canvas[:, None], x, 1 - cover[:, None])
         left, top = self.corner(width, height)
         changed = x.clone()
@@ -114,6 +126,19 @@ class Pasted(Perturbation):
         side, pairs = self.values.shape[-1], zip(self.position, (width, height), strict=True)
         left, top = (min(max(round(share * length - side / 2), 0), length - side) for share, length in pairs)
         return left, top
+
+    def _place_in_windows(self, chance: State, width: int, height: int) -> Tensor:
+        """The chance that puts the patch on each clip's picture, since it would be lost on the padding."""
+        side, (starts, sides) = self.values.shape[-1], chance["window"].chunk(2, 1)
+        room = (sides - side).clamp_min(0)
+        if self.position is None:
+            offsets = chance["chance"][:, :2] * room
+        else:
+            centres = torch.stack([sides[:, 0] * self.position[0], sides[:, 1] * self.position[1]], 1)
+            offsets = (centres - side / 2).round().clamp_min(0).minimum(room)
+        left, top = (starts + offsets).unbind(1)
+        exact = exact_placement(left, top, side, width, height)
+        return exact if self.position else torch.cat([exact[:, :2], chance["chance"][:, 2:]], 1)
 
 
 def frame_mask(frames: Iterable[int] | None, count: int) -> Tensor:

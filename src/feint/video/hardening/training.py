@@ -30,6 +30,7 @@ from feint.video.hardening.methods import METHODS, AdversarialLoss
 from feint.video.job import Job, open_job
 from feint.video.models.temporal import TemporalDetector
 from feint.video.training import DECAY, RATE, TrainLoader, check_labelled, count_updates, init_detector
+from feint.video.yolo.objects import wrap_yolo
 
 HELD_OUT, MOST_HELD_OUT = 0.08, 16
 """The share of the training clips that isn't trained on, and how many of them choose the checkpoint."""
@@ -85,6 +86,7 @@ def adversarial_training(
     )
     with seeded(seed), showing(quiet), uncompiled():
         original = Detector.of(init_detector(clips, model, seed=seed) if isinstance(model, str) else model)
+        original = original.with_model(wrap_yolo(original.model))
         check_hardenable(original, clips)
         with open_job(original, clips, device=place) as job:
             clips, detector, generator = job.clips, job.detector, torch.Generator().manual_seed(seed)

@@ -64,6 +64,7 @@ class TemporalDetector(nn.Module):
     """
 
     anchors: Tensor
+    stretch = True  # it was trained on frames that were scaled to its size, whatever their shape
 
     def __init__(
         self,
