@@ -46,7 +46,7 @@ class LSTM(nn.Module):
         self.head = nn.Linear(width, classes)
 
     def forward(self, x):
-        return self.head(self.recurrent(x.mT)[0].mean(1))
+        return self.head(self.recurrent(x.transpose(1, 2))[0].mean(1))
 
 
 FOREIGN = {"inceptiontime": InceptionTime, "lstm": LSTM}

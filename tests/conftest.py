@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # as the command line does, before torch loads
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # as feint does, before onnxruntime loads
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -67,4 +67,5 @@ class Network(nn.Module, ABC):
 
 def masked_mean(features: Tensor, present: Tensor) -> Tensor:
     """The mean of (N, L, C) over the steps that are present."""
-    return (features * present.mT.to(features.dtype)).sum(1) / present.sum(2).clamp_min(1).to(torch.float32)
+    total = (features * present.transpose(1, 2).to(features.dtype)).sum(1)
+    return total / present.sum(2).clamp_min(1).to(torch.float32)

@@ -39,7 +39,8 @@ class PatchTST(Network):
         self.head = nn.Linear(channels * tokens * width, len(classes))
 
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
-        patches = nn.functional.pad(x, (0, self.padding), mode="replicate").unfold(2, self.patch, self.stride)
+        padded = torch.cat([x, *[x[:, :, -1:]] * self.padding], 2)  # torch's older ONNX exporter can't unfold a pad
+        patches = padded.unfold(2, self.patch, self.stride)
         tokens = self.encoder(self.embed(patches.flatten(0, 1)) + self.position)
-        logits: Tensor = self.head(tokens.reshape(len(x), -1))
+        logits: Tensor = self.head(tokens.reshape(x.shape[0], -1))
         return logits

@@ -33,5 +33,5 @@ class ResCNN(Network):
         self.head = nn.Linear(2 * width, len(classes))
 
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
-        logits: Tensor = self.head(masked_mean(self.tail(self.block(x) + self.shortcut(x)).mT, present))
+        logits: Tensor = self.head(masked_mean(self.tail(self.block(x) + self.shortcut(x)).transpose(1, 2), present))
         return logits

@@ -29,6 +29,6 @@ class RNNAttention(Network):
         self.head = nn.Linear(length * width, len(classes))
 
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
-        states, _ = self.rnn(x.mT)
-        logits: Tensor = self.head((self.encoder(states) * present.mT).flatten(1))
+        states, _ = self.rnn(x.transpose(1, 2))
+        logits: Tensor = self.head((self.encoder(states) * present.transpose(1, 2)).flatten(1))
         return logits

@@ -24,7 +24,8 @@ def hippo_legs(size: int) -> tuple[Tensor, Tensor, Tensor]:
 class StateSpace(nn.Module):
     """`width` systems x' = Ax + Bu, y = Cx + Du that share A and B, applied as convolutions by FFT.
 
-    As in the paper, the parameter `c` is C(I - Ā^length), which saves taking that power.
+    As in the paper, the parameter `c` is C(I - Ā^length), which saves taking that power. Neither of torch's ONNX
+    exporters can follow `kernel`, so export the model inside `precomputed()`.
     """
 
     def __init__(self, width: int, size: int, length: int) -> None:
@@ -66,6 +67,9 @@ class StateSpace(nn.Module):
 
     def forward(self, u: Tensor) -> Tensor:
         kernel = self.kernel() if self.cached is None else self.cached
+        if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():  # the older exporter has no complex numbers
+            past = nn.functional.pad(u, (self.length - 1, 0))
+            return nn.functional.conv1d(past, kernel.flip(1)[:, None], groups=len(kernel)) + self.d * u
         padded = 2 * next_fast_len(self.length, real=True)
         response = torch.fft.rfft(kernel, padded) + self.d
         y: Tensor = torch.fft.irfft(torch.fft.rfft(u.to(kernel.dtype), padded) * response, padded)
@@ -88,7 +92,7 @@ class S4(Network):
         self.head = nn.Linear(width, len(classes))
 
     def classify(self, x: Tensor, present: Tensor) -> Tensor:
-        u = self.encode(x.mT)
-        features = self.norm(u + self.mix(self.state_space(u.mT).mT))
+        u = self.encode(x.transpose(1, 2))
+        features = self.norm(u + self.mix(self.state_space(u.transpose(1, 2)).transpose(1, 2)))
         logits: Tensor = self.head(masked_mean(features, present))
         return logits
