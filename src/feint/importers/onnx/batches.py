@@ -2,12 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from feint.importers.onnx.stacking import Stack
+
+BAKED_SIZES = (1, 2, 3, 4, 8, 16, 32, 64)
+
+
+def find_baked_batch(run: Callable[..., list[Tensor]], inputs: Sequence[Tensor]) -> int:
+    """The only batch size that works, or 0 if any does.
+
+    Many files declare a batch of any size, though the size that they were traced with is baked into a Reshape.
+    """
+
+    @cache
+    def works(size: int) -> bool:
+        rows = torch.arange(size) % len(inputs[0])
+        try:
+            outputs = run(*(x[rows] if x.shape[:1] == inputs[0].shape[:1] else x for x in inputs))
+        except RuntimeError:
+            return False
+        return size == 1 or any(size in y.shape for y in outputs)
+
+    return 0 if works(2) and works(3) else next(filter(works, BAKED_SIZES), 0)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reads an ONNX file into one self-contained message, and writes it back with other weights."""
 
+import os
 from collections.abc import Iterator, Mapping
 from functools import cache
 from math import prod
@@ -22,6 +23,7 @@ MOST_NODES = 1_000_000
 
 
 def import_onnx(module: str = "onnx") -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or onnxruntime reports each model that it loads to its makers
     return optional(module, "onnx", "An ONNX model")
 
 

@@ -14,7 +14,7 @@ from feint.core.engine.scoring import is_scoring
 from feint.core.errors import FeintError
 from feint.core.state import digest
 from feint.importers.base import ImportedModel
-from feint.importers.onnx.batches import Batches
+from feint.importers.onnx.batches import Batches, find_baked_batch
 from feint.importers.onnx.checking import agrees, find_parting, find_precision
 from feint.importers.onnx.files import read_file, write_file
 from feint.importers.onnx.fusing import fuse
@@ -58,7 +58,7 @@ class Cache:
     programs: tuple[Program, Program] | None = None
     frozen: dict[str, Any] | None = None
     checked: set[bool] = field(default_factory=set)
-    needs_single: bool = False
+    batch: int | None = None
     needs_loop: bool = False
     obstacle: str | None = None
 
@@ -162,25 +162,22 @@ class OnnxModel(ImportedModel):
 
     def _cut(self, inputs: Sequence[Tensor]) -> Batches | None:
         """The batches that the graph needs these inputs in, unless it takes them as they are."""
-        size = 1 if self.cache.needs_single else self.fixed_batch
-        return Batches(inputs, size) if size and inputs[0].ndim and len(inputs[0]) not in (0, size) else None
+        if not inputs[0].ndim or not len(inputs[0]):
+            return None
+        if self.cache.batch is None:
+            with plainly():
+                self.cache.batch = self.fixed_batch or find_baked_batch(self._open_session(), inputs)
+        return Batches(inputs, self.cache.batch) if self.cache.batch not in (0, len(inputs[0])) else None
 
-    def _run_deployed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def _open_session(self) -> Session:
         cache, weights = self.cache, self._remember("digest", self._digest)
         if not cache.session or (cache.session_weights, cache.session.threads) != (weights, torch.get_num_threads()):
             cache.session, cache.session_weights = Session(self.export(), self.inputs, self.classes), weights
-        if batches := self._cut(inputs):
-            return batches.run_each(cache.session)
-        with suppress(RuntimeError):
-            outputs = cache.session(*inputs)
-            if self.fixed_batch or inputs[0].shape[:1] in [y.shape[:1] for y in outputs]:
-                return outputs
-        if self.fixed_batch or inputs[0].shape[:1] <= (1,):
-            return cache.session(*inputs)
-        # Some files declare a batch of any size, though the size that they were traced with is baked into a Reshape.
-        outputs = Batches(inputs, 1).run_each(cache.session)
-        cache.needs_single = True
-        return outputs
+        return cache.session
+
+    def _run_deployed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        session, batches = self._open_session(), self._cut(inputs)
+        return batches.run_each(session) if batches else session(*inputs)
 
     def _run_in_torch(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         device = inputs[0].device
