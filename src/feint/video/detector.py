@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -52,15 +53,19 @@ class Detections(NamedTuple):
 class Outputs:
     """Candidates before NMS: `boxes` (N, A, 4) in the clips' pixels, and `log_scores` (N, A, K) for the data's classes.
 
-    `rivals` (N, A, R) are the log-scores of all the model's classes. `raw` is what the model itself returned, for
+    `all_log_scores` (N, A, R) are those of all the model's classes. `raw` is what the model itself returned, for
     frames that were placed in its input as `place` says.
     """
 
     boxes: Tensor
     log_scores: Tensor
-    rivals: Tensor
+    all_log_scores: Tensor
     raw: Any
     place: Placement
+
+    @property
+    def rivals(self) -> Tensor:
+        return self.all_log_scores.clamp_min(FLOOR)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,9 +168,8 @@ class Detector:
         x, place = self.fit(x if self.differentiable else x.detach(), resize=resize)
         raw = self.kernels.run(self.call, x)
         boxes, rivals = (torch.as_tensor(part, device=x.device).float() for part in raw[:2])
-        rivals = rivals.clamp_min(FLOOR)
-        ours = rivals if self.columns is None else torch.stack([rivals[..., k] for k in self.columns], -1)
-        return Outputs(place.to_frame(boxes), ours, rivals, raw, place)
+        ours = rivals if self.columns is None else rivals.index_select(2, _index(tuple(self.columns), x.device))
+        return Outputs(place.to_frame(boxes), ours.clamp_min(FLOOR), rivals, raw, place)
 
     def summary(self, x: Tensor, *, resize: bool = True) -> Tensor:
         """(N, K): the log of each class's total score, shifted away from zero. For the engine's checks."""
@@ -193,10 +197,17 @@ class Detector:
 
     def _translate(self, found: Detections, outputs: Outputs) -> Detections:
         boxes, scores, labels = (torch.as_tensor(part).detach().cpu() for part in found)
-        columns = torch.tensor(self.columns or range(outputs.rivals.shape[2]))
+        columns = torch.tensor(self.columns or range(outputs.all_log_scores.shape[2]))
         rows, ours = ((labels[:, None] == columns) & (scores[:, None] > CONFIDENCE)).nonzero().T
         found = Detections(outputs.place.to_frame(boxes[rows].float()), scores[rows].float(), ours)
         return found.where(found.scores.argsort(descending=True, stable=True))
+
+
+@cache
+def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
+    """Made once, since a step that is captured as a CUDA graph can't copy from the host."""
+    with torch.inference_mode(False):
+        return torch.tensor(columns, device=device)
 
 
 def _explain_misuse(name: str, meaning: str, value: object) -> str:
