@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from feint.importers.onnx.files import import_onnx
-from feint.importers.onnx.graph import Graph, Port, widen
+from feint.importers.onnx.graph import Graph, widen
 from feint.importers.onnx.parsing import inline_functions
 from feint.importers.onnx.program import Program
-from feint.importers.onnx.session import Session
+from feint.importers.onnx.session import Interface, Session
 
 TOLERANCES = {"float32": (1e-3, 1e-2), "float16": (2e-2, 0.1), "int8": (0.15, 1.0)}
 """The root mean square of the differences, as a share of the output's own or of the second number if that is more.
@@ -44,7 +44,7 @@ def agrees(ours: Tensor, theirs: Tensor, precision: str, ranked: bool = False) -
     return not len(theirs) or bool(_rms(ours - theirs) <= tolerance * max(_rms(theirs), floor))
 
 
-def find_parting(file: bytes, ports: list[Port], graph: Graph, inputs: Sequence[Tensor], precision: str) -> str:
+def find_parting(file: bytes, interface: Interface, graph: Graph, inputs: Sequence[Tensor], precision: str) -> str:
     """The first operator whose result differs, in words. `inputs` are all that `graph` takes."""
     onnx = import_onnx()
     model = inline_functions(onnx.load_model_from_string(file))
@@ -52,7 +52,7 @@ def find_parting(file: bytes, ports: list[Port], graph: Graph, inputs: Sequence[
     makers = {node.output[0]: node.op_type for node in model.graph.node if node.output[0] in made}
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in makers)
-    theirs = Session(model.SerializeToString(), ports)(*inputs[: len(ports)])
+    theirs = Session(model.SerializeToString(), interface)(*inputs[: len(interface.inputs)])
     ours = Program(replace(graph, outputs=tuple(makers)))(inputs, inputs[0].device)
     for (name, op), a, b in zip(makers.items(), ours, theirs, strict=True):
         if not agrees(a.to(b.device), b, precision):

@@ -43,7 +43,7 @@ def read_file(path: Path) -> "ModelProto":
     except OSError as error:
         raise FeintError(f"{path} can't be read: {error.strerror}.") from error
     require(model.graph.output and model.opset_import, damaged)
-    require(_count_nodes(model) <= MOST_NODES, f"{path} has more than {MOST_NODES:,} nodes, counting its functions'.")
+    require(count_nodes(model) <= MOST_NODES, f"{path} has more than {MOST_NODES:,} nodes, counting its functions'.")
     sparse = sum(4 * prod(map(abs, tensor.dims)) for tensor in find_messages(model, onnx.SparseTensorProto))
     room = MOST_BYTES - path.stat().st_size - sparse
     require(room >= 0, too_large)
@@ -99,7 +99,7 @@ def _load_external(tensor: Any, path: Path, room: int) -> int:
     raise FeintError(f"{path} keeps weights in {location!r}, which {problem}. Keep that file beside the model.")
 
 
-def _count_nodes(model: "ModelProto") -> int:
+def count_nodes(model: "ModelProto") -> int:
     """How many nodes the graph has once each call of a local function is replaced by its body."""
     functions = {(function.domain, function.name, function.overload): function for function in model.functions}
 

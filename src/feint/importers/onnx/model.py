@@ -16,7 +16,7 @@ from feint.core.state import digest
 from feint.importers.base import ImportedModel
 from feint.importers.onnx.batches import Batches, find_baked_batch
 from feint.importers.onnx.checking import agrees, find_parting, find_precision
-from feint.importers.onnx.files import read_file, write_file
+from feint.importers.onnx.files import count_nodes, read_file, write_file
 from feint.importers.onnx.fusing import fuse
 from feint.importers.onnx.graph import Graph, Port, widen
 from feint.importers.onnx.lowering import lower
@@ -24,7 +24,7 @@ from feint.importers.onnx.operators import find_unknown
 from feint.importers.onnx.operators.quantised import to_codes
 from feint.importers.onnx.parsing import check_sizes, inline_functions, parse_class_labels, parse_graph, parse_ports
 from feint.importers.onnx.program import Program, plainly, split_by_source
-from feint.importers.onnx.session import Session, as_output, explain
+from feint.importers.onnx.session import Interface, Session, as_output, explain
 from feint.importers.onnx.weights import as_inputs, find_weights, input_name
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class OnnxModel(ImportedModel):
             proto = inline_functions(proto)
             check_sizes(proto)
             self.classes = parse_class_labels(proto)
-            self.cache.session = Session(self.file, self.inputs, self.classes)
+            self.interface = Interface(self.inputs, self.classes or [], count_nodes(proto))
+            self.cache.session = Session(self.file, self.interface)
         except FeintError:
             raise
         except Exception as error:  # the two libraries' errors share no other base class
@@ -172,7 +173,7 @@ class OnnxModel(ImportedModel):
     def _open_session(self) -> Session:
         cache, weights = self.cache, self._remember("digest", self._digest)
         if not cache.session or (cache.session_weights, cache.session.threads) != (weights, torch.get_num_threads()):
-            cache.session, cache.session_weights = Session(self.export(), self.inputs, self.classes), weights
+            cache.session, cache.session_weights = Session(self.export(), self.interface), weights
         return cache.session
 
     def _run_deployed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -207,7 +208,7 @@ class OnnxModel(ImportedModel):
             with torch._C._DisableAutocast():
                 return self._compile()[0](weights, device)
 
-        return self._remember("derived", derive)
+        return self._remember(f"weights on {device}", derive)
 
     def _remember(self, key: str, compute: Callable[[], Any]) -> Any:
         if (frozen := self.cache.frozen) is None:
@@ -249,7 +250,7 @@ class OnnxModel(ImportedModel):
         with suppress(Exception):  # this only refines the message
             batch = inputs if (batches := self._cut(inputs)) is None else [x[: batches.size] for x in inputs]
             given = [*batch, *self._derive(inputs[0].device)]
-            place = find_parting(self.export(), self.inputs, self._compile()[1].graph, given, self.precision)
+            place = find_parting(self.export(), self.interface, self._compile()[1].graph, given, self.precision)
         return f"feint has no gradient for this ONNX graph, because torch and onnxruntime disagree at {place}"
 
 

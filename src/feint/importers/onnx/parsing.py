@@ -47,7 +47,7 @@ def check_sizes(model: "ModelProto") -> None:
         reads = (name for inner in find_messages(node, onnx.NodeProto) for name in inner.input)
         if node.op_type != "Shape" and varying.intersection(reads):
             varying.update(name for name in node.output if name)
-    ports = [_parse_port(value) for value in inferred.value_info if value.name not in varying]
+    ports = [_parse_port(value) for value in (*inferred.value_info, *inferred.output) if value.name not in varying]
     total = sum(port.dtype.itemsize * prod(size or 1 for size in port.shape) for port in ports)
     require(total <= MOST_BYTES, f"its constants would take {total / 2**30:,.0f} GiB, and the limit is 2 GiB")
 

@@ -1,22 +1,31 @@
 """Runs the file in onnxruntime, as it is deployed."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from feint.importers.onnx.files import import_onnx
+from feint.importers.onnx.files import MOST_BYTES, import_onnx
 from feint.importers.onnx.graph import Port, widen
 
 FATAL = 4
 
 
-class Session:
-    """One set of weights on as many CPU threads as torch has. `classes` give text labels their numbers."""
+@dataclass(frozen=True)
+class Interface:
+    """What a session needs to know of its file. `classes` give text labels their numbers."""
 
-    def __init__(self, file: bytes, inputs: list[Port], classes: Sequence[Any] | None = None) -> None:
+    inputs: list[Port]
+    classes: list[Any]
+    nodes: int
+
+
+class Session:
+    """One set of weights, on as many CPU threads as torch has."""
+
+    def __init__(self, file: bytes, interface: Interface) -> None:
         runtime = import_onnx("onnxruntime")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = self.threads = torch.get_num_threads()
@@ -24,7 +33,9 @@ class Session:
         options.enable_cpu_mem_arena = False  # it would keep the memory of the largest batch
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        self.inputs, self.classes = inputs, list(classes or ())
+        share = MOST_BYTES // max(interface.nodes, 1)  # so that all the constants that it folds stay within the limit
+        options.add_session_config_entry("optimization.constant_folding_max_output_size_in_bytes", str(share))
+        self.inputs, self.classes = interface.inputs, interface.classes
         self.session = runtime.InferenceSession(
             file, options, ["CPUExecutionProvider"], enable_fallback=False, read_config_from_model=False
         )

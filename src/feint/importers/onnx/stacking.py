@@ -87,6 +87,25 @@ def along_axis(call: partial[Any], args: list[Any]) -> tuple[Any, ...] | None:
     return tuple(_split(y, count, 0) for y in _as_tuple(call(*(_join(value, count, 0) for value in args))))
 
 
+def counts_back(name: str, place: int | None = None) -> Rule:
+    """For an operator on one tensor, whose axis or axes are the attribute `name` or the input at `place`.
+
+    Counted from the last, they mean the same in a stack.
+    """
+
+    def rule(call: partial[Any], args: list[Any]) -> tuple[Any, ...] | None:
+        x, is_input = args[0], place in range(len(args))
+        given = args[place or 0] if is_input else call.keywords.get(name)
+        if given in (None, []) or any(isinstance(value, Stack) for value in args[1:]):
+            return None
+        axes = given % x.ndim - x.ndim if isinstance(given, int) else [axis % x.ndim - x.ndim for axis in given]
+        rest = [axes if index == place else value for index, value in enumerate(args)][1:]
+        results = call(x.apart(), *rest, **({} if is_input else {name: axes}))
+        return tuple(Stack(y, x.count) for y in _as_tuple(results))
+
+    return rule
+
+
 def _count(args: list[Any]) -> int:
     return next(value.count for value in args if isinstance(value, Stack))
 

@@ -62,17 +62,21 @@ class Weight:
 def find_weights(graph: Graph, stored: dict[str, torch.dtype]) -> list[Weight]:
     """The `stored` constants that layers learn. One that is also read as anything else is left alone."""
     nodes = list(graph.walk())
-    readers, fixed, layered = replace(graph, nodes=tuple(nodes)).find_readers(), set(graph.constants), set[str]()
+    readers, fixed = replace(graph, nodes=tuple(nodes)).find_readers(), set(graph.constants)
+    layered, casts = set[str](), set[str]()  # what comes straight from a product, so that a constant added is its bias
     for node in nodes:
         if fixed.issuperset(node.reads):
             fixed.update(node.outputs)
-        elif node.op in PRODUCTS or (node.op in CARRIERS and node.inputs[0] in layered) or (node.op == "Mul" and layered.intersection(node.inputs) and _is_rescaling(node, nodes)):
+        elif node.op in PRODUCTS or (node.op in CARRIERS and node.inputs[0] in layered):
+            layered.update(node.outputs)
+            casts.update(node.outputs if node.op == "Cast" else ())
+        elif node.op == "Mul" and casts.intersection(node.inputs):  # the scales of dynamic quantisation
             layered.update(node.outputs)
     learned = set[str]()
 
     def learns(node: Node, name: str) -> bool:
         places = {place for place, given in enumerate(node.inputs) if given == name}
-        if node.op == "Add":  # a bias
+        if node.op == "Add":
             return bool(layered.intersection(node.inputs))
         if node.op in CARRIERS and fixed.issuperset(node.outputs) and (places == {0} or node.op == "Concat"):
             return all(output in learned for output in node.outputs if readers[output])
@@ -124,10 +128,6 @@ def _is_by_design(values: Tensor, readers: list[Node]) -> bool:
     is_kernel = values.ndim > 1 and readers[0].op in PRODUCTS
     is_whole = bool(values.any()) and torch.equal(values, values.round())
     return (is_kernel and is_whole) or (readers[0].op == "Add" and values.ndim == 0)
-
-
-def _is_rescaling(node: Node, nodes: list[Node]) -> bool:
-    return any(other.op == "Cast" and other.outputs[0] in node.inputs for other in nodes)
 
 
 def _find_scale(graph: Graph, node: Node) -> str:

@@ -26,10 +26,12 @@ UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "Cosh": torch.cosh,
     "Erf": torch.erf,
     "Exp": torch.exp,
+    "Expm1": torch.expm1,
     "Floor": torch.floor,
     "HardSwish": F.hardswish,
     "IsNaN": torch.isnan,
     "Log": torch.log,
+    "Log1p": torch.log1p,
     "Mish": F.mish,
     "Neg": torch.neg,
     "Not": torch.logical_not,
@@ -116,7 +118,7 @@ def power(x: Tensor, exponent: Scalar) -> Tensor:
 
 @operator("Sqrt", rule=broadcasts)
 def sqrt(x: Tensor) -> Tensor:
-    """Exporters spell a norm or a modulus with a root. Their slope at zero is 0 in torch, and must not turn NaN here."""
+    """Exporters spell a norm or a modulus with a root. Its slope at zero is 0 in torch, and must not be NaN here."""
     return x.masked_fill(x == 0, 0).sqrt() if x.requires_grad else x.sqrt()
 
 

@@ -1,9 +1,12 @@
 """Operators that pick or place elements."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
 
 from feint.importers.onnx.operators.table import Int, Ints, Scalar, operator
+from feint.importers.onnx.stacking import counts_back
 
 REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 
@@ -12,7 +15,7 @@ def _wrap(indices: Tensor, size: int) -> Tensor:
     return torch.where(indices < 0, indices + size, indices).long()
 
 
-@operator("Slice")
+@operator("Slice", rule=counts_back("axes", 3))
 def slice_axes(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Tensor:
     count = len(starts)
     for start, end, axis, step in zip(starts, ends, axes or range(count), steps or [1] * count, strict=True):
@@ -24,7 +27,17 @@ def slice_axes(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, st
     return x
 
 
-@operator("Gather")
+@operator("feint.Pieces", rule=counts_back("axis"))
+def pieces(x: Tensor, *, axis: int, spans: list[tuple[int, int]]) -> tuple[Tensor, ...]:
+    """Slices in rising order that don't overlap."""
+    edges = [0, *(min(edge, x.shape[axis]) for span in spans for edge in span), x.shape[axis]]
+    sizes = [end - start for start, end in pairwise(edges)]
+    kept = [place for place, size in enumerate(sizes) if size or place % 2]
+    parts = x.split([sizes[place] for place in kept], axis)
+    return tuple(part for place, part in zip(kept, parts, strict=True) if place % 2)
+
+
+@operator("Gather", rule=counts_back("axis"))
 def gather(x: Tensor, indices: Scalar, *, axis: int = 0) -> Tensor:
     if isinstance(indices, int):
         return x.select(axis, indices)

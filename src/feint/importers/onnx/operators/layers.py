@@ -179,7 +179,13 @@ def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: 
     return F.local_response_norm(x.flip(1), size, alpha, beta, bias).flip(1)  # an even window leans the other way
 
 
-@operator("Attention")
+def _attends(call: partial[Any], args: list[Any]) -> tuple[Any, ...] | None:
+    """The mask has a batch axis only if it has four."""
+    count = 4 if len(args) > 3 and getattr(args[3], "ndim", 0) == 4 else 3
+    return rows(dict.fromkeys(range(count), 0))(call, args)
+
+
+@operator("Attention", rule=_attends)
 def attention(
     q: Tensor,
     k: Tensor,

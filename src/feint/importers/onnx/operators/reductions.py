@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from feint.importers.onnx.operators.table import Int, Ints, operator
-from feint.importers.onnx.stacking import along_axis
+from feint.importers.onnx.stacking import counts_back
 
 REDUCTIONS: dict[str, Callable[[Tensor, list[int]], Tensor]] = {
     "ReduceL1": lambda x, axes: x.abs().sum(axes, keepdim=True),
@@ -24,7 +24,7 @@ REDUCTIONS: dict[str, Callable[[Tensor, list[int]], Tensor]] = {
 
 
 def _register(name: str) -> None:
-    @operator(name)
+    @operator(name, rule=counts_back("axes", 1))
     def reduce_axes(x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
         if not axes and (noop_with_empty_axes or x.ndim == 0):
             return reduce_axes(x[None], [0], keepdims=0)
@@ -63,12 +63,12 @@ def _normalise(function: Callable[[Tensor, int], Tensor], x: Tensor, axis: int |
     return function(x.flatten(1 if axis is None else axis), -1).reshape(x.shape)
 
 
-@operator("Softmax", rule=along_axis)
+@operator("Softmax", rule=counts_back("axis"))
 def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     return _normalise(torch.softmax, x, axis, opset)
 
 
-@operator("LogSoftmax", rule=along_axis)
+@operator("LogSoftmax", rule=counts_back("axis"))
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     return _normalise(torch.log_softmax, x, axis, opset)
 

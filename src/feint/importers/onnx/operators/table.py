@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from torch import Tensor
 
@@ -70,10 +70,10 @@ def operator(*names: str, rule: Rule | None = None, ragged: bool = False) -> Cal
     """Registers a function as these operators."""
 
     def register(function: F) -> F:
-        signature, forms = inspect.signature(function), {}
-        for position, parameter in enumerate(signature.parameters.values()):
-            for kind in (parameter.annotation, *get_args(parameter.annotation)):
-                forms |= {position: form for form in getattr(kind, "__metadata__", ())}
+        signature = inspect.signature(function)
+        hints = [parameter.annotation for parameter in signature.parameters.values()]
+        kinds = [(position, kind) for position, hint in enumerate(hints) for kind in (hint, *get_args(hint))]
+        forms = {position: kind.__metadata__[0] for position, kind in kinds if get_origin(kind) is Annotated}
         OPERATORS.update(dict.fromkeys(names, Operator(function, signature, forms, rule, ragged)))
         return function
 
