@@ -4,6 +4,7 @@ Like the real thing, a capture has no effect and fails if a value is read, and a
 on the same memory with none of the Python between them.
 """
 
+import random
 import warnings
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -85,3 +86,7 @@ def install(monkeypatch):
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: "default")
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", SyncDebug().set)
+    # The CPU's generator stands for the GPU's, which leaves Python's as the host's.
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: torch.get_rng_state())
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: torch.set_rng_state(state))
+    monkeypatch.setattr(graphs, "_host_random_state", random.getstate)

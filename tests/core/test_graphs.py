@@ -1,6 +1,9 @@
 """Replayed steps against eager ones, with real CUDA graphs and with their imitation on the CPU."""
 
+import random
+
 import fake_gpu
+import numpy as np
 import pytest
 import squares
 import torch
@@ -131,3 +134,36 @@ def test_a_step_whose_capture_fails_goes_on_eagerly(device):
     for _ in range(5):
         state = replay(state)
     assert state["x"].item() == 1 + 2 + 3 + 4 + 5 and not replay.graphs
+
+
+@pytest.mark.parametrize("pure", [False, True])
+@pytest.mark.parametrize("source", ["random", "numpy", "torch"])
+def test_a_step_that_tosses_a_coin_on_the_host_stays_eager(source, pure, device):
+    """The coin nearly always falls the same way, so no comparison would show it."""
+    if source != "random" and device == "cpu":
+        pytest.skip("the imitation has only Python's generator on the host")
+    draw = {"random": random.random, "numpy": np.random.rand, "torch": lambda: torch.rand(()).item()}[source]
+    calls = []
+    replay = Replay(lambda state: calls.append(1) or {"x": state["x"] + (draw() < 1e-9)}, pure=pure)
+    for _ in range(6):
+        replay({"x": torch.ones(3, device=device)})
+    assert not replay.graphs and len(calls) == 6
+
+
+def test_a_graph_that_differs_from_its_eager_step_is_dropped(device):
+    """Nothing shows that the step draws from a generator of its own, but its result."""
+    own, drawn = random.Random(0), []
+
+    def advance(state):
+        drawn.append(own.random())
+        return {"x": state["x"] + drawn[-1]}
+
+    replay = Replay(advance, pure=True)
+    seen = [replay({"x": torch.zeros(3, device=device)})["x"][0].item() for _ in range(5)]
+    assert not replay.graphs and seen == pytest.approx([drawn[0], *drawn[2:]])
+
+
+def test_a_step_that_draws_on_the_device_is_replayed_with_fresh_numbers(device):
+    replay = Replay(lambda state: {"x": state["x"] + torch.rand_like(state["x"])}, pure=True)
+    seen = {replay({"x": torch.zeros(3, device=device)})["x"][0].item() for _ in range(5)}
+    assert replay.graphs and len(seen) == 5

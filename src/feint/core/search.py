@@ -49,7 +49,7 @@ def select(state: State, rows: Tensor | slice) -> State:
 
 def make_replay(step: Stepper) -> Replay:
     """The loop's body. Searches that take the same step can share it, and so share its CUDA graphs."""
-    return Replay(partial(_advance, step))
+    return Replay(partial(_advance, step), pure=True)
 
 
 def search(
@@ -88,7 +88,8 @@ def search(
             tick(1 - taken / (steps + 1))
             break
         with torch.no_grad():
-            state = advance(state) if taken < steps else _keep(state, *step.look(state))
+            whole = taken < steps or advance.has_graph(state)  # replaying a whole step is quicker than an eager look
+            state = advance(state) if whole else _keep(state, *step.look(state))
         if trace:
             history.append({name.removeprefix(NOTE): state[name].clone() for name in state if name.startswith(NOTE)})
         tick(1 / (steps + 1))
@@ -106,7 +107,7 @@ def stream(
     def advance(state: State) -> State:
         return {**step(state)[0], "time": state["time"] + 1 / steps}
 
-    state, replay = {"z": z, "time": z.new_zeros(1)}, Replay(advance)
+    state, replay = {"z": z, "time": z.new_zeros(1)}, Replay(advance, pure=True)
     for batch in islice(batches, steps):
         state = replay(state | batch)
         tick(1 / steps)

@@ -1,11 +1,15 @@
 """CUDA graphs: a small model's step is mostly kernel launches, and a graph makes them one."""
 
+import pickle
+import random
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from feint.core.step import State
 
@@ -14,54 +18,60 @@ Shapes = frozenset[tuple[str, torch.Size]]
 IDLE_MEMORY = 2 << 30
 """Bytes that may lie unused in torch's cache when a graph is captured."""
 
+STRAY = 0.01
+"""The share of a tensor's values in which a replay may differ from an eager step, as where rounding flips a sign."""
+
 
 class Replay:
     """Calls a function from state to state, as a captured graph where the state is on a GPU.
 
     The first call with each set of shapes is eager, so every call takes effect exactly once and the function may
-    update weights in place. One that can't be captured stays eager. What comes back is overwritten by the next call.
+    update weights in place. What comes back is overwritten by the next call.
+
+    A graph freezes all that the host decided while it was captured. So a function stays eager if it waits for the GPU,
+    draws from the host's random generators or can't be captured. One that is `pure`, and so can be repeated, also stays
+    eager unless its graph gives what its eager call gave.
     """
 
-    def __init__(self, advance: Callable[[State], State]) -> None:
-        self.advance = advance
+    def __init__(self, advance: Callable[[State], State], *, pure: bool = False) -> None:
+        self.advance, self.pure = advance, pure
         self.capturable, self.started = True, False
-        self.rehearsed: set[Shapes] = set()
         self.graphs: dict[Shapes, tuple[torch.cuda.CUDAGraph, State]] = {}
 
     def __call__(self, state: State) -> State:
         device = next(iter(state.values())).device
         if device.type != "cuda" or not self.capturable:
             return self.advance(state)
-        shapes = frozenset((name, values.shape) for name, values in state.items())
-        if shapes not in self.graphs:
-            with _aside(device):
-                if shapes not in self.rehearsed:
-                    return self._rehearse(state, shapes)
-                try:
-                    self.graphs[shapes] = self._capture(state)
-                except Exception:  # a user's model may wrap the error in its own
-                    self.capturable = False
-                    return self.advance(state)
-        graph, held = self.graphs[shapes]
-        _overwrite(held, state)
-        graph.replay()
-        return held
+        if (shapes := _shapes(state)) in self.graphs:
+            return _replay(*self.graphs[shapes], state)
+        with _aside(device):
+            return self._rehearse(state, device)
 
-    def _rehearse(self, state: State, shapes: Shapes) -> State:
-        """Notes whether the function waits for the GPU, which is far cleaner than a capture that fails."""
-        if not self.started:  # any function may wait once, to set itself up
-            self.started = True
-            return self.advance(state)
-        before = torch.cuda.get_sync_debug_mode()
-        with warnings.catch_warnings(record=True, action="always") as seen:
-            torch.cuda.set_sync_debug_mode("warn")
+    def has_graph(self, state: State) -> bool:
+        return self.capturable and bool(self.graphs) and _shapes(state) in self.graphs
+
+    def _rehearse(self, state: State, device: torch.device) -> State:
+        """Takes the step eagerly, and captures it for the next time if nothing speaks against that."""
+        on_host, on_device = _host_random_state(), torch.cuda.get_rng_state(device)
+        with _watching_for_waits() as waited:
+            following = self.advance(state)
+        first, self.started = not self.started, True
+        if waited() or _host_random_state() != on_host:
+            self.capturable = first  # any function may do so once, to set itself up
+        elif _shapes(following) == _shapes(state) and (self.pure or not first):
             try:
-                following = self.advance(state)
-            finally:
-                torch.cuda.set_sync_debug_mode(before)
-        self.capturable = not any("called a synchronizing" in str(warning.message) for warning in seen)
-        if following.keys() == state.keys():
-            self.rehearsed.add(shapes)
+                graph, held = self._capture(state)
+            except Exception:  # a user's model may wrap the error in its own
+                self.capturable = False
+                return following
+
+            def repeat() -> State:
+                torch.cuda.set_rng_state(on_device, device)
+                return _replay(graph, held, state)
+
+            self.capturable = not self.pure or _reproduces(repeat, following)
+            if self.capturable:
+                self.graphs[_shapes(state)] = graph, held
         return following
 
     def _capture(self, state: State) -> tuple[torch.cuda.CUDAGraph, State]:
@@ -74,6 +84,43 @@ class Replay:
         finally:
             graph.capture_end()
         return graph, held
+
+
+def _shapes(state: State) -> Shapes:
+    return frozenset((name, values.shape) for name, values in state.items())
+
+
+def _replay(graph: torch.cuda.CUDAGraph, held: State, state: State) -> State:
+    _overwrite(held, state)
+    graph.replay()
+    return held
+
+
+def _reproduces(repeat: Callable[[], State], eager: State) -> bool:
+    """Whether a replay is about as close to the eager step as to another replay: some kernels add up in any order."""
+
+    def differ(a: Tensor, b: Tensor) -> float:
+        return 1 - float(a.isclose(b, 1e-3, equal_nan=True).float().mean())
+
+    first = {name: values.clone() for name, values in repeat().items() if not torch.equal(values, eager[name])}
+    second = repeat() if first else {}
+    return all(differ(first[name], eager[name]) <= STRAY + 3 * differ(first[name], second[name]) for name in first)
+
+
+def _host_random_state() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().numpy().tobytes()
+
+
+@contextmanager
+def _watching_for_waits() -> Iterator[Callable[[], bool]]:
+    """Tells whether the block waited for the GPU, which is far cleaner than a capture that fails."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            yield lambda: any("called a synchronizing" in str(warning.message) for warning in seen)
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
 
 
 def _overwrite(held: State, state: State) -> None:

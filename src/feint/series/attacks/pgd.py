@@ -76,7 +76,8 @@ class PGD(Concealable):
 
     def search(self, job: Job) -> SearchResult:
         first, *restarts = ((self.steps + run) // self.runs for run in range(self.runs))
-        run = partial(job.search, self.step(job), name="pgd")
+        at_rest = {} if self.textbook else {"velocity": torch.zeros_like(job.x)}  # so a graph fits the first step too
+        run = partial(job.search, self.step(job), name="pgd", **at_rest)
         found = run(first, 1 / self.runs)
         for number, steps in enumerate(restarts):
             start = job.space.project(job.noise(number), job.state)
@@ -88,7 +89,7 @@ class PGD(Concealable):
         """A few short steps from the near miss. The textbook attack keeps to its own schedule, so it starts again."""
         if self.textbook or job.trace:
             return self.search(job)
-        start = {"z": change / job.state["unit"], "rate": job.state["rate"] / 4}
+        start = {"z": change / job.state["unit"], "rate": job.state["rate"] / 4, "velocity": 0 * change}
         found = job.search(self.step(job), max(1, self.steps // self.runs // 2), name="pgd", **start)
         return SearchResult(found.change, found.merit)
 

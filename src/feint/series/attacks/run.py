@@ -1,5 +1,6 @@
 """One call of an attack: batching its search, enforcing its budget and scoring its result."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -134,6 +135,8 @@ class Run:
         # Logits with a large offset suggest large errors, but room for those mustn't add much to a change.
         usual_margin = float(model.adapter.margin(self.clean, self.y).abs().median())
         rounding = min(8 * exact.error, 2e-3 * usual_margin)
+        if model.device.type == "cuda" and rounding > 0:  # a graph holds it, so like sets of series get the same
+            rounding = 2.0 ** math.floor(math.log2(rounding))
         key = attack.batch_key(), half, self.trace, rounding
         targeted = attack.target is not None
         budget = attack.budget(self.x)
