@@ -2,6 +2,8 @@ import json
 import shutil
 
 import pytest
+import squares
+import yolos
 
 STUDY = """
 kind = "video"
@@ -37,3 +39,12 @@ def test_cells_share_a_detector_and_its_noise_and_a_saved_detector_scores_the_sa
     saved = run(file, tmp_path / "out", settings={"models": ["saved.safetensors"], "attacks": attacks})
     assert saved.complete
     assert [row["map"] for row in saved.results[:2]] == [row["map"] for row in trained.results[:2]]
+
+
+def test_a_yolo_file_is_a_model(file, run, tmp_path):
+    squares.footage(tmp_path / "data")
+    yolos.export(yolos.Toy("yolov8"), tmp_path / "yolo.onnx", names=["square", "other"])
+    attacks = ["none", {"attack": "instance-noise", "eps": 12 / 255, "objective": "outrank", "steps": 8}]
+    settings = {"data": [{"path": "data"}], "models": ["yolo.onnx"], "attacks": attacks, "cap": 8}
+    found = run(file, tmp_path / "out", settings=settings)
+    assert found.complete and found.results[0]["map"] == 1 and found.results[1]["map"] < 0.05

@@ -147,3 +147,10 @@ def test_a_yolo_is_not_hardened(known, unseen):
         video.harden(Shell(Network()), known, unseen)
     with pytest.raises(FeintError, match="training loss"):
         video.adversarial_training(Network(), known)
+
+
+def test_weights_that_fusing_left_without_a_leaf(unseen):
+    network = Network()
+    weight = network.layers[0].weight.requires_grad_(False)
+    weight.copy_(weight.clone().requires_grad_())
+    assert not weight.is_leaf and attacked_map(network, unseen, 12) < 0.05

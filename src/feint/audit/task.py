@@ -68,6 +68,8 @@ class Findings:
     """The budget as a flag's text, and as a keyword's value."""
     gate_faults: Sequence[str] = ()
     """What fails a gate though every class reaches its bar."""
+    hardenable: bool = True
+    """False where `harden` would refuse the model, so that the hint comes without that command."""
 
 
 @dataclass(frozen=True)

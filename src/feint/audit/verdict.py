@@ -43,7 +43,8 @@ def advise(task: Task[C], figures: Figures, findings: Findings, called: Invocati
     scores = [row[terms.attacked_key] for row in figures["classes"].values() if row[terms.counted]]
     if min(findings.kept, _least_kept(terms, figures)) < 0.9 or not scores or None in scores:
         called = called and called.without(*task.audit_only)
-        return next_steps(findings.hardening_hint, rerun(called, terms.task, "harden", out="hardened"))
+        command = rerun(called, terms.task, "harden", out="hardened")
+        return next_steps(findings.hardening_hint, *[command] * findings.hardenable)
     if figures["gate"] and not figures["gate"]["passed"]:
         return next_steps(
             "The gate failed, though the attacks did little. Give every class test data, or improve the model on "

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from feint.core.engine import find_backward_error, measure_batch_dependence
+from feint.core.engine import find_backward_error, measure_batch_dependence, scoring
 from feint.core.errors import FeintError, describe, require
 from feint.video.detector import Detector
 
@@ -29,7 +28,7 @@ def _check_outputs(detector: Detector, x: Tensor) -> int:
     x = detector.fit(x)[0]
     passed = f"feint passed the detector float32 {tuple(x.shape)} (clips, frames, RGB, height, width)"
     try:
-        with torch.no_grad():
+        with scoring():
             raw = detector.call(x)
     except Exception as error:  # the user's code may raise anything
         raise FeintError(f"{passed} and it raised {describe(error)}.") from error

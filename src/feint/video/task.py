@@ -37,6 +37,11 @@ from feint.video.training import train, training_origin
 from feint.video.yolo.detector import Yolo
 from feint.video.yolo.files import PairDetector
 
+NO_LOSS = (
+    "This detector can be audited but not hardened: that needs its training loss, which feint doesn't have. "
+    "Wrap its network in a module with a method loss(outputs, targets)."
+)
+
 
 class VideoTask:
     """Implements `feint.audit.task.Task`, which says what each method is for."""
@@ -62,11 +67,7 @@ class VideoTask:
             require(not (head or names), NOT_A_YOLO)
             return None
         detector = load_detector(self.source, head, names)
-        require(
-            not (self.threats and isinstance(detector.model, Yolo | PairDetector)),
-            "This detector can be audited but not hardened: that needs its training loss, which feint doesn't have. "
-            "Wrap its network in a module with a method loss(outputs, targets).",
-        )
+        require(not (self.threats and _lacks_loss(detector)), NO_LOSS)
         return self._adapt(detector)
 
     @cached_property
@@ -124,6 +125,7 @@ class VideoTask:
         hint = "If such a change could reach the detector, harden it:"
         if not (case.test.detector.has_loss and clips.labelled):
             hint = "Hardening needs labelled clips, and a detector with a method loss(outputs, targets). With both:"
+        hardenable = not _lacks_loss(case.test.detector)
         return Findings(
             figures=figures,
             kept=kept,
@@ -136,7 +138,8 @@ class VideoTask:
             tested=f"{clips.name}, {len(clips)} test clips",
             settings=settings | {"stride": clips.stride, "size": clips.shape, "match": dict(case.test.detector.match)},
             data_hash=clips.digest(),
-            hardening_hint=hint,
+            hardening_hint=hint if hardenable else NO_LOSS,
+            hardenable=hardenable,
             gate_eps=(wording.in_levels(case.limits.eps), case.limits.eps),
             gate_faults=wording.find_gate_faults(figures, self.options["fail_under"] or 0),
         )
@@ -154,3 +157,8 @@ class VideoTask:
 
     def _adapt(self, detector: Detector) -> Detector:
         return replace(detector, match=self.options["match"] or detector.match)
+
+
+def _lacks_loss(detector: Detector) -> bool:
+    """Whether feint itself wrapped the model, so that the user has no class to add a loss to."""
+    return isinstance(detector.model, Yolo | PairDetector)

@@ -107,7 +107,7 @@ def _freeze(modules: list[nn.Module], undo: ExitStack) -> None:
         elif getattr(module, "training", False):
             _borrow(module, "training", False, undo)
         for weight in module.parameters(recurse=False):
-            if weight.requires_grad and not weight.is_inference():
+            if weight.requires_grad and weight.is_leaf and not weight.is_inference():  # fusing can leave no leaf
                 _borrow(weight, "requires_grad", False, undo)
     for module in modules:
         if callable(hook := getattr(module, "precomputed", None)):

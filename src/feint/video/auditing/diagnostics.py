@@ -7,6 +7,7 @@ import torch
 from feint.audit import checks
 from feint.audit.attack import explain_missing_gradient
 from feint.audit.checks import Diagnostic
+from feint.core.engine import scoring
 from feint.report.words import percent
 from feint.video.attacks.noise import InstanceNoise, NoiseAttack
 from feint.video.attacks.perturbations import frame_mask
@@ -45,7 +46,7 @@ def accuracy(case: Case) -> Diagnostic:
 
 
 def determinism(case: Case) -> Diagnostic:
-    with torch.no_grad():
+    with scoring():
         first, second = (case.test.detector(case.example).log_scores for _ in range(2))
     return checks.determinism(torch.allclose(first, second, rtol=1e-4, atol=1e-5))
 
