@@ -22,7 +22,7 @@ def test_a_yolo_without_names(model, run):
     status, out, _ = run(f"{AUDIT} {model} --names square,other")
     report = json.loads(Path("feint-audit/report.json").read_text())
     assert status == 0 and report["clean_map"] == 1 and report["attacked_map"] < 0.05 and report["conclusive"]
-    assert "feint video harden" not in out
+    assert "feint video harden" not in out and f"read as a {report['settings']['head']} head" in out
 
 
 @pytest.mark.parametrize(

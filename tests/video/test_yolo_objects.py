@@ -69,7 +69,7 @@ def test_a_module_on_images_needs_no_wrapper(head, size, unseen):
 def test_decoded_yolox_is_told_by_the_scale_that_it_reads(unseen):
     assert video.evaluate(named(Toy("yolox", decoded=True, gain=0.1)), unseen).map == 1
     on_shares = Around(Toy("yolox", decoded=True), lambda network, x: network(x * 255))
-    with pytest.raises(FeintError, match="can't be told.*--head"):
+    with pytest.raises(FeintError, match=r"can't be told.*--head"):
         video.evaluate(named(on_shares), unseen)
 
 
@@ -130,9 +130,15 @@ def test_a_wrapper_of_ones_own_is_not_unwrapped(unseen):
             rows = self.model(clips[:, -1])[0].mT
             return torch.cat([rows[..., :2] - 4, rows[..., :2] + 4], 2), rows[..., 4:5].log()
 
-    assert load_detector(model := YOLO()).model is model and video.evaluate(model, unseen).map == 1
+    model = YOLO()
+    assert load_detector(model).model is model and video.evaluate(model, unseen).map == 1
     with pytest.raises(FeintError, match="--head and --names are for"):
         load_detector(model, "yolov8")
+
+
+def test_a_module_that_takes_only_the_usual_size_gets_it():
+    fixed = Around(Toy("yolov8"), lambda network, x: network(x + torch.zeros(3, 640, 640)))
+    assert load_detector(fixed).letterbox.place((640, 192)).canvas == (640, 640)
 
 
 def test_another_task_is_refused(unseen):

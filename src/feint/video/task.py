@@ -125,13 +125,19 @@ class VideoTask:
         hint = "If such a change could reach the detector, harden it:"
         if not (case.test.detector.has_loss and clips.labelled):
             hint = "Hardening needs labelled clips, and a detector with a method loss(outputs, targets). With both:"
-        hardenable = not _lacks_loss(case.test.detector)
+        hardenable, model, notes = (
+            not _lacks_loss(case.test.detector),
+            case.test.detector.model,
+            known.notes + test.notes,
+        )
+        if isinstance(model, Yolo):
+            settings["head"], notes = model.head.name, [model.describe(clips.shape), *notes]
         return Findings(
             figures=figures,
             kept=kept,
             finding=finding,
             caveat=None if covered else "These attacks fail, but the strongest wasn't run",
-            details=[*wording.give_details(figures), *dict.fromkeys(known.notes + test.notes)],
+            details=[*wording.give_details(figures), *dict.fromkeys(notes)],
             sections=partial(write_sections, measures),
             files=record.list_files(universal),
             products={"perturbations": universal},

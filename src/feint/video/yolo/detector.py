@@ -13,12 +13,16 @@ from feint.core.engine import device_of, dtype_of, freezing_callees, frozen, sco
 from feint.core.errors import require
 from feint.video.boxes import clip_boxes, nms
 from feint.video.detector import CANDIDATES, CONFIDENCE, Detections
+from feint.video.frames import Size
 from feint.video.letterbox import GREY, Letterbox, resize_like_opencv
 from feint.video.yolo.names import COCO
 from feint.video.yolo.sigmoid import SteepSigmoids
 from feint.video.yolo.telling import tell_head
 
 USUAL_SIZE, USUAL_STRIDE = (640, 640), 32
+
+TRIAL_SIZE = (256, 256)
+"""What a network that may take any size is tried on."""
 
 
 class Candidates(NamedTuple):
@@ -51,7 +55,7 @@ class Yolo(nn.Module):
     def __init__(self, network: Callable[[Tensor], Any], known: Known) -> None:
         super().__init__()
         self.network, device = network, device_of(network, torch.device("cpu"))
-        canvas = known.letterbox.place(known.letterbox.size or (256, 256)).canvas
+        canvas = known.letterbox.place(known.letterbox.size or TRIAL_SIZE).canvas
         count = None if known.classes is None else len(known.classes)
         with seeded(0), frozen(network), freezing_callees(), scoring():
             self.head = tell_head(lambda x: self._run(x.to(device)), canvas, known.head, count, known.subject)
@@ -62,6 +66,12 @@ class Yolo(nn.Module):
     @property
     def letterbox(self) -> Letterbox:
         return replace(self._letterbox, stretch=self.stretch)
+
+    def describe(self, frame: Size) -> str:
+        """How frames of this size are read, for a report."""
+        (width, height), after = self.letterbox.place(frame).canvas, f", with NMS at IoU {self.overlap:g}"
+        fitted = f"{'stretched' if self.stretch else 'letterboxed'} to {width}x{height}"
+        return f"The detector was read as a {self.head.name} head on frames {fitted}{after * (self.overlap < 1)}."
 
     def forward(self, clips: Tensor) -> Candidates:
         fits = clips.ndim == 5 and clips.shape[2] == 3 and clips.is_floating_point()
