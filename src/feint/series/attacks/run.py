@@ -10,12 +10,13 @@ from torch import Tensor
 
 from feint.audit.attack import explain_missing_gradient
 from feint.core.budget import Budget
-from feint.core.engine import batched, repeatable
+from feint.core.engine import batched, in_batches, repeatable
 from feint.core.errors import require
 from feint.core.norms import batch_view, norm
 from feint.core.progress import part_of, task
 from feint.core.search import SearchResult, select
 from feint.core.step import State
+from feint.importers.base import ImportedModel
 from feint.series.attacks.job import Job
 from feint.series.attacks.obstacles import find_finite_range, find_flat, hides_gradient
 from feint.series.evaluation import PreparedClassifier, score, score_clean
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 
 NEAR = 20
 """A miss within this many times the error of half precision is polished in float32."""
+
+APPEALS = 3
+"""How often a series is searched again if it fools torch's copy of an imported model but not the model itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,8 @@ class Run:
         blocked = self.notes["met_nan"] & (~self._won() | attack.minimises)
         if blocked.any():
             self._search(self._make_job(half=False), blocked.nonzero()[:, 0], self._search_finite_range)
+        if not self.trace and any(isinstance(module, ImportedModel) for module in self.model.freezer.seen):
+            self._settle_disputes(rows)
 
     def check_gradients(self, query: Callable[[Job], SearchResult]) -> None:
         """Keeps a failure for want of a gradient from passing for robustness.
@@ -155,6 +161,20 @@ class Run:
             size = self.attack.batch_size or job.model.batch_size(self.model.device, *job.guides)
             for batch, own, found in batched(search_batch, len(rows), size):
                 self._keep(batch, found, own.met_nan)
+
+    def _settle_disputes(self, rows: Tensor) -> None:
+        """Searches again, with room for the difference, where a file's own runtime denies a win that torch saw."""
+        job = self._make_job(half=False)
+        for _ in range(APPEALS):
+            if len(rows := rows[~self._won(rows=rows)]):
+                seen = in_batches(job.exact, self.adversarial[rows], job.exact.batch_size(self.model.device))
+                disputed, aim = self._won(seen, rows), {"y": self.aim[rows]}
+                rows, gaps = rows[disputed], (job.lead(seen, aim) - job.lead(self.logits[rows], aim))[disputed]
+            if not len(rows):
+                return
+            room = 2 * max(job.rounding, float(gaps.max()))
+            job = replace(job, rounding=room, key=(job.key, room))
+            self._search(job, rows, lambda job, _: self.attack.search(job))
 
     def _search_finite_range(self, job: Job, _: Tensor) -> SearchResult:
         """Searches again, with each value held to the range in which the model doesn't answer NaN."""
