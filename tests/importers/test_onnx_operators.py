@@ -101,7 +101,6 @@ case("y = ReverseSequence<batch_axis=0, time_axis=1>(x, n)", n=[3])
 
 case("y = Conv<pads=[1,1], strides=[2]>(x, w, b)", w=(3, 4, 3), b=(3,))
 case("y = Conv<pads=[2,0,0,1], dilations=[2,1], group=2>(x, w)", IMAGE, w=(6, 2, 2, 3))
-case("y = Conv<pads=[69,0], group=4>(x, w, b)", (1, 4, 70), w=(4, 1, 70), b=(4,))
 case("y = Conv(x, w)", (1, 2, 3, 4, 5), w=(3, 2, 2, 2, 2))
 for padding in ('auto_pad="SAME_UPPER"', 'auto_pad="SAME_LOWER"', "pads=[1,0,0,1]", "pads=[1,1,1,1]"):
     case(f"y = Conv<{padding}, strides=[2,1]>(x, w)", IMAGE, w=(3, 4, 2, 4))

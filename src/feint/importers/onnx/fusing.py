@@ -1,41 +1,13 @@
 """Puts back together what exporters take apart, so that the graph runs about as fast as its source."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import pairwise
-from math import isclose, sqrt
+from math import sqrt
 
 import torch
 
 from feint.importers.onnx.graph import Graph, Node
-
-
-class View:
-    """A graph, as patterns look at it. `ranks` holds those of the values that don't depend on the data."""
-
-    def __init__(self, graph: Graph, ranks: dict[str, int]) -> None:
-        self.constants, self.ranks = graph.constants, ranks
-        self.makers = {name: node for node in graph.nodes for name in node.outputs}
-
-    def made_by(self, op: str, name: str) -> Node | None:
-        node = self.makers.get(name)
-        return node if node and node.op == op else None
-
-    def operands(self, op: str, name: str) -> list[tuple[str, str]]:
-        """The inputs of a commutative operator that makes `name`, in both orders."""
-        node = self.made_by(op, name)
-        return [(node.inputs[0], node.inputs[1]), (node.inputs[1], node.inputs[0])] if node else []
-
-    def number(self, name: str) -> float | None:
-        value = self.constants.get(name)
-        return float(value) if value is not None and value.numel() == 1 and value.ndim <= 1 else None
-
-    def without(self, op: str, number: float, name: str) -> str | None:
-        """The x of which `name` is x `op` number."""
-        pairs = self.operands(op, name)[: 2 if op in ("Add", "Mul") else 1]
-        return next((x for x, c in pairs if isclose(self.number(c) or 0, number, rel_tol=1e-3)), None)
-
+from feint.importers.onnx.patterns import View
+from feint.importers.onnx.unrolled import merge_slices, reroll
 
 Pattern = Callable[[View, Node], Iterator[list[Node]]]
 """Gives the nodes that can take the place of one. Those that only it read are pruned afterwards."""
@@ -86,47 +58,7 @@ PATTERNS: list[Pattern] = [_silu, _gelu, _linear, _fake_quantize]
 
 
 def fuse(graph: Graph) -> Graph:
-    view = View(graph, _find_ranks(graph))
-    choices = (next((found for pattern in PATTERNS for found in pattern(view, node)), [node]) for node in graph.nodes)
-    return _gather_slices(view, replace(graph, nodes=tuple(node for nodes in choices for node in nodes)).pruned())
-
-
-def _gather_slices(view: View, graph: Graph) -> Graph:
-    """Cuts a tensor once where an unrolled loop slices it at each step, since each slice's gradient is full size."""
-    groups: defaultdict[tuple[str, int], list[tuple[int, int, Node]]] = defaultdict(list)
-    for node in graph.nodes:
-        if found := _find_span(view, node):
-            groups[node.inputs[0], found[0]].append((*found[1:], node))
-    replaced: dict[str, list[Node]] = {}
-    for (source, axis), group in groups.items():
-        ordered = sorted(group, key=lambda item: item[:2])
-        if len(group) > 2 and all(a[1] <= b[0] for a, b in pairwise(ordered)):
-            names = tuple(f"{node.outputs[0]}: piece" for *_, node in ordered)
-            for name, (*_, node) in zip(names, ordered, strict=True):
-                op, attributes = ("Squeeze", {"axes": [axis]}) if node.op == "Gather" else ("Identity", {})
-                replaced[node.outputs[0]] = [Node(op, (name,), node.outputs, attributes)]
-            cut = Node("feint.Pieces", (source,), names, {"axis": axis, "spans": [item[:2] for item in ordered]})
-            replaced[group[0][2].outputs[0]].insert(0, cut)
-    return replace(graph, nodes=tuple(new for node in graph.nodes for new in replaced.get(node.outputs[0], [node])))
-
-
-def _find_span(view: View, node: Node) -> tuple[int, int, int] | None:
-    """The axis, start and end of a plain slice, or of a Gather of one index."""
-    match node.op, [view.number(name) for name in node.inputs[1:]]:
-        case "Slice", [float(start), float(end), float(axis), *step] if 0 <= start < end and step in ([], [1]):
-            return int(axis), int(start), int(end)
-        case "Gather", [float(index)] if index >= 0 and view.ranks[node.inputs[1]] == 0:
-            return node.attributes.get("axis", 0), int(index), int(index) + 1
-    return None
-
-
-def _find_ranks(graph: Graph) -> dict[str, int]:
-    """Those of the constants, and of what only casts, quantises or transposes one."""
-    ranks = {name: value.ndim for name, value in graph.constants.items()}
-    for node in graph.nodes:
-        if (
-            node.op in ("Cast", "DequantizeLinear", "Identity", "QuantizeLinear", "Transpose")
-            and node.inputs[0] in ranks
-        ):
-            ranks[node.outputs[0]] = ranks[node.inputs[0]]
-    return ranks
+    graph = reroll(graph)
+    view = View(graph)
+    found = {node.outputs[0]: nodes for node in graph.nodes for pattern in PATTERNS for nodes in pattern(view, node)}
+    return merge_slices(graph.substitute(found))

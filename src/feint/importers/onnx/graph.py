@@ -91,6 +91,11 @@ class Graph:
                 readers[name].append(node)
         return readers
 
+    def substitute(self, replaced: dict[str, list[Node]]) -> "Graph":
+        """With other nodes in the place of those that have these first outputs, and without what only those read."""
+        nodes = tuple(new for node in self.nodes for new in replaced.get(node.outputs[0], [node]))
+        return replace(self, nodes=nodes).pruned()
+
     def pruned(self) -> "Graph":
         """Without the nodes that no output needs."""
         needed, kept = set(self.outputs), []

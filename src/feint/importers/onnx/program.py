@@ -41,7 +41,7 @@ def split_by_source(graph: Graph, weights: Sequence[str]) -> tuple[Graph, Graph]
             early.append(node)
         else:
             late.append(node)
-    read = {name for node in graph.nodes if node.outputs[0] not in constants for name in node.reads}
+    read = {name for node in (*early, *late) for name in node.reads}
     constants = {name: value for name, value in constants.items() if name in read or name in graph.outputs}
     passed = tuple(sorted(derived & {*graph.outputs, *(name for node in late for name in node.reads)}))
     return (

@@ -111,6 +111,25 @@ for _kind in USUAL:
     _register(_kind)
 
 
+def _recurs(call: partial[Any], args: list[Any]) -> tuple[Any, ...] | None:
+    """For steps of (batch, width) and a state of (1, batch, width), as torch's exporter has them."""
+    is_usual = args[0].ndim == 3 and tuple(args[1].shape) == (1, *args[0].shape[1:])
+    return rows({0: 1, 1: 1}, (2, 1))(call, args) if is_usual else None
+
+
+@operator("feint.Recurrence", rule=_recurs)
+def recurrence(
+    source: Tensor, state: Tensor, bias: Tensor | None, *weights: Tensor, start: int, activation: str
+) -> tuple[Tensor, Tensor]:
+    """The states of an unrolled RNN, stacked and end to end. The file has a copy of the weights for each step."""
+    steps = (source if bias is None else source + bias)[start : start + len(weights)]
+    states, activate = [state.reshape(-1, state.shape[-1])], OPERATORS[activation].function
+    for x, weight in zip(steps.reshape(len(steps), -1, steps.shape[-1]).unbind(), weights, strict=True):
+        states.append(activate(torch.addmm(x, states[-1], weight)))
+    whole = torch.stack(states[1:]).reshape(len(steps), *state.shape)
+    return whole, whole.flatten(0, 1)
+
+
 def _run_in_torch(
     kind: str, activation: str, x: Tensor, w: Tensor, r: Tensor, b: Tensor, state: list[Tensor]
 ) -> tuple[Tensor, ...]:

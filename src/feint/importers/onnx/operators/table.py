@@ -102,7 +102,7 @@ def evaluate(node: Node, values: Mapping[str, Any]) -> dict[str, Any]:
         call, args = partial(_call_with_captures, call, names), [*(values[name] for name in names), *args]
     else:
         args = on_one_device(args)
-    return dict(zip(node.outputs, entry.apply(call, args), strict=False))
+    return {name: result for name, result in zip(node.outputs, entry.apply(call, args), strict=False) if name}
 
 
 def on_one_device(args: list[Any]) -> list[Any]:
