@@ -134,9 +134,11 @@ class Job:
 
     def noise(self, draw: int = 0) -> Tensor:
         """Uniform in [-1, 1] and shaped like `x`. A series' noise depends on that series, never on its batch."""
-        seeds = [zlib.crc32(row.numpy().tobytes(), zlib.crc32(f"{self.seed} {draw}".encode())) for row in self.x.cpu()]
-        rows = [torch.rand(self.x.shape[1:], generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-        return (2 * torch.stack(rows) - 1).to(self.x.device) * self.free
+        noise, generator = torch.empty(self.x.shape), torch.Generator()
+        salt = zlib.crc32(f"{self.seed} {draw}".encode())
+        for row, values in zip(noise, self.x.cpu().numpy(), strict=True):
+            row.uniform_(generator=generator.manual_seed(zlib.crc32(values.tobytes(), salt)))
+        return (2 * noise - 1).to(self.x.device) * self.free
 
     def search(
         self, step: Stepper, steps: int, share: float = 1.0, /, *, name: str | None = None, **state: Tensor
