@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from feint.core.engine import PreparedModel, device_of, prepare, seeded
+from feint.core.engine import PreparedModel, device_of, in_batches, prepare, seeded
 from feint.core.errors import FeintError
 from feint.series.classifier import Classifier
 from feint.series.metrics import f1
@@ -75,6 +75,13 @@ def prepare_classifier(
 def score(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:
     """The logits that the deployed model gives."""
     return model.score(x, _choose_batch_size(model, batch_size))
+
+
+@torch.no_grad()
+def score_as_searched(model: PreparedClassifier, x: Tensor) -> Tensor:
+    """The logits that gradients are taken of. Another runtime gives only probabilities, which may have saturated."""
+    size = _choose_batch_size(model, None) or model.batch_size
+    return in_batches(lambda batch: model.adapter.logits(batch.to(model.device)).to(x.device), x, size)
 
 
 def score_clean(model: PreparedClassifier, x: Tensor, batch_size: int | None = None) -> Tensor:

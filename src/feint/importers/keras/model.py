@@ -28,6 +28,11 @@ def wrap_keras(model: Any) -> Any:
     if keras is None or not isinstance(model, keras.Model):
         return model
     require(model.built, "The Keras model has no weights yet. Build it, or call it once, and load its weights.")
+    require(
+        not any(getattr(layer, "stateful", False) for layer in model._flatten_layers()),
+        "The Keras model keeps a state from one batch to the next, so no figure for a lone series would hold for it. "
+        "Build it with stateful=False, and give it the same weights.",
+    )
     return KerasModel(model) if isinstance(model, nn.Module) else KerasWithoutTorchBackend(model)
 
 
@@ -51,6 +56,7 @@ class Graph:
         """Keras numbers the names of layers as they are made, so here they are numbered by their order."""
         names: dict[str, int] = {}
         text = json.dumps(self.keras.saving.serialize_keras_object(self.model)["config"], default=str)
+        text = re.sub(r', "shared_object_id": \d+', "", text)
         for name in re.findall(r'"name": "(\w+)"', text):
             names.setdefault(name, len(names))
         text = re.sub(r'"(\w+)"', lambda word: f"<{names[word[1]]}>" if word[1] in names else word[0], text)
@@ -60,7 +66,10 @@ class Graph:
     def describe_inputs(self) -> list[Port]:
         """A subclassed model declares none, but knows the number of axes and of channels that it was built for."""
         if declared := getattr(self.model, "inputs", None):
-            return [Port(port.name, getattr(torch, port.dtype, torch.float32), tuple(port.shape)) for port in declared]
+            return [
+                Port(re.sub(r"_\d+$", "", port.name), getattr(torch, port.dtype, torch.float32), tuple(port.shape))
+                for port in declared
+            ]
         built = (self.model.get_build_config() or {}).get("input_shape") or (None, None, None)
         shape = (*[None] * (len(built) - 1), built[-1] if isinstance(built[-1], int) else None)
         return [Port("input", torch.float32, shape)]
@@ -99,7 +108,7 @@ class KerasModel(ImportedModel):
         fused = [] if is_scoring() or device.type != "cpu" else graph.fusable
         with graph.keras.device(str(device)), self._lend_weights(seeds) as scope, fusing(fused):
             outputs = graph.model(graph.pack(list(inputs)), training=self.training)
-        with torch.no_grad():  # what the call assigned: batch norm's statistics, or a stateful layer's state
+        with torch.no_grad():  # what the call assigned, such as batch norm's statistics
             for weight, name in zip(graph.weights, self.names, strict=True):
                 if name in self._buffers and (value := scope.get_current_value(weight)) is not getattr(self, name):
                     getattr(self, name).copy_(value)

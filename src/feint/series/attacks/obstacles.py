@@ -11,7 +11,7 @@ from feint.core.engine import batched
 from feint.core.norms import batch_view
 from feint.core.spaces import precise_input
 from feint.series.attacks.job import Job
-from feint.series.evaluation import PreparedClassifier, score
+from feint.series.evaluation import PreparedClassifier, score, score_as_searched
 from feint.series.models.base import moments
 
 BISECTIONS, BLOCK_QUERIES = 24, 128
@@ -63,7 +63,7 @@ def _integrate_gradient(
     signs = torch.randn(2, *x.shape, generator=torch.Generator().manual_seed(0)).sign().to(x.device) * budget.free(x)
     centre, reach = 0.03 * spread * signs[0], 0.2 * spread * signs[1, :paths].repeat(2, 1, 1)
     start, end = (limits.apply(centre + side * reach, x) for side in (-1, 1))
-    before, after = (model.adapter.margin(score(model, series), y) for series in (start, end))
+    before, after = (model.adapter.margin(score_as_searched(model, series), y) for series in (start, end))
     slopes = sum(_find_slopes(model, start.lerp(end, (k + 0.5) / points), y).nan_to_num(0, 0, 0) for k in range(points))
     left = after - before - (slopes / points * (end - start).nan_to_num()).sum((1, 2))
     left = left.masked_fill(left.abs() < 1e-5 * before.abs(), 0)  # all that a nearly flat series shows is rounding
