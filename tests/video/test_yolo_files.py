@@ -41,6 +41,17 @@ def test_detections_are_those_of_the_usual_pipeline(head, path):
     assert detector.head.name == head and len(set(seen)) > 1
 
 
+def test_large_frames_are_attacked_at_the_models_scale_with_the_same_detections(path, monkeypatch):
+    detector = video.load_onnx(export(Toy("yolov8", noise=4), path, names=["person", "car"]))
+    clips = video.load("synthetic@0", frames=1, classes="car,pedestrian").subset([0])
+    (whole,) = video.evaluate(detector, clips).detections
+    monkeypatch.setattr("feint.video.job.MOST_PIXELS", 1000)
+    (scaled,) = video.evaluate(detector, clips).detections
+    assert len(whole.scores) > 9 and torch.equal(scaled.scores, whole.scores)
+    assert torch.allclose(scaled.boxes * 256 / 48, whole.boxes, atol=1e-3)
+    assert video.InstanceNoise(steps=1)(detector, clips).values.shape == (1, 1, 3, 18, 48)
+
+
 @pytest.mark.parametrize("head", [*HEADS, "yolov10"])
 def test_each_head_is_attacked_by_its_gradient(head, path, unseen):
     check_closed_form(video.load_onnx(export(Toy(head), path, names=NAMES)), unseen)

@@ -25,7 +25,7 @@ from feint.video.formats.index import (
     check_classes,
 )
 from feint.video.frames import CACHE, Frame, Size, check_size
-from feint.video.letterbox import GREY, Letterbox, Placement
+from feint.video.letterbox import GREY, Letterbox, Placement, Unsmoothed
 from feint.video.truth import Clip, Truth
 
 UNUSED = -2  # the label of a box that belongs to none of the chosen classes
@@ -44,6 +44,7 @@ class Clips(Dataset[Clip]):
         classes: The names that labels refer to.
         size: The (width, height) that frames are scaled to, or None for each clip's own.
         padded: Whether frames keep their shape and are padded to that size. Otherwise they are stretched.
+        antialias: False scales them as OpenCV does, without smoothing them first.
 
     Example:
         >>> from feint import video
@@ -59,6 +60,7 @@ class Clips(Dataset[Clip]):
     classes: list[str]
     size: Size | None = None
     padded: bool = False
+    antialias: bool = True
 
     @classmethod
     def from_index(cls, index: ClipIndex, stride: int) -> "Clips":
@@ -106,7 +108,8 @@ class Clips(Dataset[Clip]):
         frames = self._frames(row)
         place = self._place(frames[-1]) if self.padded else None
         size = place.content if place else self.size or frames[-1].size
-        pixels = torch.from_numpy(np.stack([CACHE.pixels(frame, size) for frame in frames]))
+        pictures = (frame if self.antialias or frame.size == size else Unsmoothed(frame) for frame in frames)
+        pixels = torch.from_numpy(np.stack([CACHE.pixels(picture, size) for picture in pictures]))
         pixels, window = pixels.flip(-1) if self._entry(row)[2] else pixels, None
         if place:
             pixels, window = place.pad(pixels, GREY), torch.tensor([*place.offset, *place.content])
@@ -116,7 +119,7 @@ class Clips(Dataset[Clip]):
         """The clips of both, with the classes of both."""
         both = f"{self.name} and {other.name}"
         require(self.labelled == other.labelled, f"{both}: only one of them has labels. Use them one at a time.")
-        for setting in "frames", "stride", "size", "padded":
+        for setting in "frames", "stride", "size", "padded", "antialias":
             ours, theirs = getattr(self, setting), getattr(other, setting)
             require(ours == theirs, f"{both} differ in {setting} ({ours} and {theirs}). Load both with the same.")
         indexes = tuple(dict.fromkeys(self.indexes + other.indexes))
@@ -221,7 +224,8 @@ class Clips(Dataset[Clip]):
     def digest(self) -> str:
         """A hash of the frames, the boxes and the settings, wherever the files lie."""
         digest = sha256(repr((self.frames, self.stride, self.classes, self.size, self.labelled)).encode())
-        digest.update(self._hashes().tobytes() + self.entries[:, 2].tobytes() + b"padded" * self.padded)
+        digest.update(self._hashes().tobytes() + self.entries[:, 2].tobytes())
+        digest.update(b"padded" * self.padded + b"unsmoothed" * (not self.antialias))
         labels = [np.stack(self._box_labels(number, slice(None)), 1) for number in range(len(self.indexes))]
         for number, place, _ in self.entries.tolist():
             index = self.indexes[number]

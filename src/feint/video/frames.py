@@ -29,8 +29,15 @@ CACHE_BYTES = 512 * 2**20
 PROBE_BYTES = 4096
 
 
-class Frame(Protocol):
+class Picture(Protocol):
     """An image that is decoded or drawn only when it is needed. It must be hashable."""
+
+    def image(self, size: Size) -> Image.Image | NDArray[np.uint8]:
+        """The frame in RGB, scaled to `size`. An array is (H, W, 3)."""
+
+
+class Frame(Picture, Protocol):
+    """A picture of a data set."""
 
     @property
     def path(self) -> Path: ...
@@ -41,9 +48,6 @@ class Frame(Protocol):
     @property
     def fingerprint(self) -> int:
         """64 bits that are equal for copies of one frame, under any name."""
-
-    def image(self, size: Size) -> Image.Image | NDArray[np.uint8]:
-        """The frame in RGB, scaled to `size`. An array is (H, W, 3)."""
 
 
 @dataclass(eq=False, slots=True)
@@ -110,10 +114,10 @@ class Cache:
 
     def __init__(self, limit: int) -> None:
         self.limit, self.used = limit, 0
-        self._held: OrderedDict[tuple[Frame, Size], Pixels] = OrderedDict()
+        self._held: OrderedDict[tuple[Picture, Size], Pixels] = OrderedDict()
         self._lock = Lock()
 
-    def pixels(self, frame: Frame, size: Size) -> Pixels:
+    def pixels(self, frame: Picture, size: Size) -> Pixels:
         key = frame, size
         with self._lock:
             if key in self._held:

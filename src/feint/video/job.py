@@ -1,5 +1,6 @@
 """What attacks and scoring work on: a prepared detector, and clips read as it takes them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,9 @@ from feint.video.truth import Clip
 from feint.video.yolo.objects import wrap_yolo
 
 T = TypeVar("T")
+
+MOST_PIXELS = 1920 * 1200
+"""Larger frames are attacked at a YOLO's own scale, since a search holds some thirty copies of a frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,8 @@ class Job:
         """The same detector, with other clips of the same classes."""
         letterbox, shape = self.detector.letterbox, self.clips.shape
         clips = clips.within(shape) if letterbox and not letterbox.stretch else clips.at(size=shape)
-        return replace(self, clips=clips.at(frames=self.clips.frames), guesses={})
+        clips = replace(clips.at(frames=self.clips.frames), antialias=self.clips.antialias)
+        return replace(self, clips=clips, guesses={})
 
     def subset(self, rows: Sequence[int]) -> "Job":
         """The same detector, with only these of the clips."""
@@ -123,10 +128,12 @@ def adapt_clips(clips: Clips, detector: Detector) -> Clips:
     clips, letterbox = clips.at(frames=detector.frames), detector.letterbox
     if letterbox is None or letterbox.stretch:
         return clips.at(size=detector.size or clips.shape)
-    # Padding is added after the attack. A YOLO also resizes after it, as it is deployed, if the frames share a size.
+    # Padding is added after the attack. A YOLO resizes after it too, as deployed, unless the frames must be scaled now.
     sizes = clips.list_sizes()
-    if detector.size or len(sizes) > 1:
+    if detector.size or len(sizes) > 1 or math.prod(clips.shape) > MOST_PIXELS:
         sizes = {letterbox.place(size).content for size in sizes}
+    if not (detector.size or clips.size):
+        clips = replace(clips, antialias=False)
     return clips.within((max(width for width, _ in sizes), max(height for _, height in sizes)))
 
 

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from feint.video.boxes import scale_boxes, shift_boxes
-from feint.video.frames import Size
+from feint.video.frames import Frame, Size
 
 GREY = 114
 """The level of the padding, as in every YOLO."""
@@ -69,12 +71,26 @@ def resize_like_opencv(images: Tensor, size: Size) -> Tensor:
         return images
     if images.requires_grad:
         return F.interpolate(images, size[::-1], mode="bilinear")
-    # OpenCV works in fixed point, with weights of 11 bits, and drops low bits before it adds the two rows.
-    levels = (images * 255).round().int()
-    left, right = (levels[..., at] * weight for at, weight in _find_taps(images.shape[3], size[0], images.device))
-    rows, taps = (left + right) >> 4, _find_taps(images.shape[2], size[1], images.device, hold_edges=False)
+    return _resize_levels((images * 255).round_().int(), size).to(images.dtype) / 255
+
+
+@dataclass(frozen=True)
+class Unsmoothed:
+    """A frame whose `image` is scaled as OpenCV does it."""
+
+    frame: Frame
+
+    def image(self, size: Size) -> NDArray[np.uint8]:
+        whole = torch.from_numpy(np.array(self.frame.image(self.frame.size))).permute(2, 0, 1)
+        return _resize_levels(whole, size).byte().permute(1, 2, 0).numpy()
+
+
+def _resize_levels(levels: Tensor, size: Size) -> Tensor:
+    """OpenCV works in fixed point, with weights of 11 bits, and drops low bits before it adds the two rows."""
+    left, right = (levels[..., at] * weight for at, weight in _find_taps(levels.shape[-1], size[0], levels.device))
+    rows, taps = (left + right) >> 4, _find_taps(levels.shape[-2], size[1], levels.device, hold_edges=False)
     upper, lower = ((rows[..., at, :] * weight[:, None]) >> 16 for at, weight in taps)
-    return ((upper + lower + 2) >> 2).to(images.dtype) / 255
+    return (upper + lower + 2) >> 2
 
 
 def _find_taps(old: int, new: int, device: torch.device, hold_edges: bool = True) -> list[tuple[Tensor, Tensor]]:
