@@ -195,7 +195,8 @@ DYNAMIC = "q, s, z = DynamicQuantizeLinear(x) {} f = Cast<to=1>(b) y = Mul(f, s)
 case(DYNAMIC.format("b = MatMulInteger(q, w, z, wz)"), w=CODES[:, 0].T, wz=I8(3))
 case(DYNAMIC.format("b = ConvInteger<pads=[1,1]>(q, w, z, wz)"), w=CODES.astype(U8), wz=U8(130))
 
-IF = "y = If(b) <then_branch = t () => (float[1,4,6] o) {o = Exp(x)}, else_branch = e () => (float[1,4,6] o) {o = Neg(x)}>"
+IF = """y = If(b) <then_branch = t () => (float[1,4,6] o) {o = Exp(x)},
+    else_branch = e () => (float[1,4,6] o) {o = Neg(x)}>"""
 case(f"n = Size(x) b = Greater(n, k) {IF}", k=5)
 case(
     "t = Transpose<perm=[1,0,2]>(x) h, all = Loop(n, go, first) <body = g (int64 i, bool on, float[1,6] a) => "
@@ -205,7 +206,8 @@ case(
 )
 case(
     "h, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[2], body = "
-    "g (float[1,6] a, float[1,6] r) => (float[1,6] b, float[1,6] c) { s = Add(a, r) b = Tanh(s) c = Neg(b) }>(first, x)",
+    "g (float[1,6] a, float[1,6] r) => (float[1,6] b, float[1,6] c) { s = Add(a, r) b = Tanh(s) c = Neg(b) }>"
+    "(first, x)",
     first=(1, 6),
 )
 STACKED = set(CASES)

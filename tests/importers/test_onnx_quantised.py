@@ -10,6 +10,7 @@ from torch import nn
 from feint import series
 from feint.core.engine.scoring import scoring
 from feint.importers.onnx import load_onnx
+from feint.importers.onnx.operators.quantised import LEAK
 
 FORMS = ["QDQ", "QOperator", "dynamic"]
 X = randn(100, 2, 16)
@@ -67,11 +68,19 @@ def test_trained_int8_weights_are_written_back_as_int8(files, form):
     assert any(a.data_type != a.FLOAT for a, _ in changed) and not any("scale" in a.name for a, _ in changed)
 
 
-def test_saturation_stops_the_gradient_as_the_relu_that_it_replaced_did(tmp_path):
+def test_saturation_all_but_stops_the_gradient_as_the_relu_that_it_replaced_did(tmp_path):
     graph = build("q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)", (1, 3), s=0.1, z=np.uint8(0))
     x = torch.tensor([[-1.0, 0.52, 30.0]], requires_grad=True)
     (y := load_onnx(save(graph, tmp_path))(x)).sum().backward()
-    torch.testing.assert_close((y, x.grad), (torch.tensor([[0, 0.5, 25.5]]), torch.tensor([[0.0, 1, 0]])))
+    torch.testing.assert_close((y, x.grad), (torch.tensor([[0, 0.5, 25.5]]), torch.tensor([[LEAK, 1, LEAK]])))
+
+
+@pytest.mark.parametrize("end", ["y = DequantizeLinear(q, s, z)", "r = Flatten(q) y = DequantizeLinear(r, s, z)"])
+def test_saturated_logits_dont_stop_a_search(end, tmp_path):
+    body = f"f = Flatten(x) m = MatMul(f, w) q = QuantizeLinear(m, s, z) {end}"
+    model = load_onnx(save(build(body, (1, 1, 64), w=[[-1.0, 1]] * 64, s=0.01, z=np.int8(0)), tmp_path))
+    x, y = 0.5 + 0.1 * randn(3, 1, 64), torch.ones(3, dtype=torch.long)
+    assert series.PGD(eps=0.6, constant=True)(model, x, y).fooled.all()
 
 
 def test_a_file_that_takes_and_gives_bytes_has_gradients(tmp_path):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,8 @@ from feint.importers.onnx.weights import as_inputs, find_weights, input_name
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+T = TypeVar("T")
 
 CHECKED_SAMPLES, CHECKED_VALUES = 8, 1 << 20
 """The self-check takes this many samples of a call, or as few as two if they hold more values than this."""
@@ -109,7 +111,7 @@ class OnnxModel(ImportedModel):
             with plainly():
                 self._check([x.detach() for x in inputs])
         if self.obstacle:
-            outputs = _WithoutGradient.apply(self, len(inputs), *inputs, *self.weights)
+            outputs = _WithoutGradient.apply(self, len(inputs), *inputs, *self.weights)  # type: ignore[no-untyped-call]
         else:
             outputs = self._run_deployed(inputs) if is_scoring() else self._run_in_torch(inputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -210,13 +212,13 @@ class OnnxModel(ImportedModel):
 
         return self._remember(f"weights on {device}", derive)
 
-    def _remember(self, key: str, compute: Callable[[], Any]) -> Any:
+    def _remember(self, key: str, compute: Callable[[], T]) -> T:
         if (frozen := self.cache.frozen) is None:
             return compute()
         if key not in frozen:
             with plainly():
                 frozen[key] = compute()
-        return frozen[key]
+        return cast(T, frozen[key])
 
     def _digest(self) -> str:
         """By value, since fused optimisers and CUDA graphs change a weight without leaving any other trace."""

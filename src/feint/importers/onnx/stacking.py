@@ -55,7 +55,7 @@ def map_stacks(call: partial[Any], args: list[Any]) -> tuple[Any, ...]:
 def broadcasts(call: partial[Any], args: list[Any]) -> tuple[Any, ...]:
     """For an operator that broadcasts its inputs against each other from the last axis."""
     count, rank = _count(args), max(getattr(value, "ndim", 0) for value in args)
-    stacks, tensors = ([value for value in args if isinstance(value, kind)] for kind in (Stack, Tensor))
+    stacks, tensors = [x for x in args if isinstance(x, Stack)], [x for x in args if isinstance(x, Tensor)]
     alike = all(stack.joined and stack.ndim == rank and stack.shape[0] == stacks[0].shape[0] for stack in stacks)
     if alike and all(tensor.ndim < rank or len(tensor) == 1 for tensor in tensors):
         return (Stack(call(*(x.values if isinstance(x, Stack) else x for x in args)), count, joined=True),)

@@ -1,7 +1,7 @@
 """Quantisation, with the gradient passed straight through the rounding (Bengio et al. 2013).
 
 Quantised values are floats that hold whole numbers, since integers carry no gradient. Saturation keeps its true
-gradient, because quantisers drop each ReLU and leave its work to the range of the next operator.
+gradient but for a `LEAK`, because quantisers drop each ReLU and leave its work to the range of the next operator.
 """
 
 import torch
@@ -10,6 +10,9 @@ from torch import Tensor
 from feint.importers.onnx.graph import DTYPES
 from feint.importers.onnx.operators.table import operator
 from feint.importers.onnx.stacking import broadcasts
+
+LEAK = 1e-4
+"""The slope outside the range. A confident model's logits may all saturate, and a search still needs a direction."""
 
 
 def spread(values: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -26,8 +29,16 @@ def to_codes(x: Tensor, scale: Tensor | float, zero: Tensor | float, dtype: torc
     limits = torch.iinfo(dtype)
     unrounded = x.float() / scale
     codes = unrounded.detach().round() + zero
-    smooth = (unrounded + zero).clamp(limits.min, limits.max)
-    return codes.clamp(limits.min, limits.max) + (smooth - smooth.detach())
+    saturated = codes.clamp(limits.min, limits.max)
+    # A range that starts at zero is a ReLU, so what lies just below it counts as outside.
+    return _pass_through(saturated, unrounded, (saturated == codes) & (unrounded + zero >= limits.min))
+
+
+def _pass_through(values: Tensor, x: Tensor, inside: Tensor) -> Tensor:
+    """`values`, with the gradient of x."""
+    y = x * torch.where(inside, 1.0, LEAK)
+    y.detach().copy_(values)
+    return y
 
 
 @operator("QuantizeLinear")
@@ -69,10 +80,11 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 @operator("feint.FakeQuantize", rule=broadcasts)
 def fake_quantize(x: Tensor, *, scale: float, low: int, high: int) -> Tensor:
     """A QuantizeLinear and the DequantizeLinear after it, with the limits counted from the zero point."""
-    y = x.float().clamp(low * scale, high * scale)
-    with torch.no_grad():  # clamp's backward pass reads only its input
-        y.div_(scale).round_().mul_(scale)
-    return y
+    x = x.float()
+    values = x.detach().clamp(low * scale, high * scale)
+    inside = values == x if x.requires_grad else None
+    values.div_(scale).round_().mul_(scale)
+    return values if inside is None else _pass_through(values, x, inside)
 
 
 @operator("feint.Encode")

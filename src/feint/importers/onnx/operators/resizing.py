@@ -84,7 +84,7 @@ def _interpolate(x: Tensor, axis: int, places: Tensor, a: float | None, exclude_
         weights = weights * ((taps >= 0) & (taps < size))
         weights = weights / weights.sum(0)
     picked = x.index_select(axis, taps.long().clamp(0, size - 1).flatten()).unflatten(axis, taps.shape)
-    return (picked * weights.to(x.dtype).view(*taps.shape, *[1] * (x.ndim - 1 - axis))).sum(axis)
+    return torch.sum(picked * weights.to(x.dtype).view(*taps.shape, *[1] * (x.ndim - 1 - axis)), axis)
 
 
 @operator("GridSample")
