@@ -14,6 +14,7 @@ import toys
 
 import feint
 from feint import FeintError, series
+from feint.audit.advice import name_hardened
 from feint.core import training
 from feint.core.fingerprint import fingerprint
 from feint.importers.keras.backend import import_keras
@@ -29,6 +30,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # Ke
 BODIES = {
     "convolution": lambda layers, x: layers.GlobalAveragePooling1D()(
         layers.Dropout(0.5)(layers.BatchNormalization()(layers.Conv1D(8, 5, padding="same", activation="tanh")(x)))
+    ),
+    "paddings": lambda layers, x: layers.Flatten()(
+        layers.Conv1D(4, 4, strides=2, padding="same", use_bias=False)(
+            layers.BatchNormalization(center=False, scale=False)(
+                layers.Conv1D(4, 3, dilation_rate=2, padding="causal", groups=2)(layers.Conv1D(4, 2)(x))
+            )
+        )
     ),
     "lstm": lambda layers, x: layers.Bidirectional(layers.LSTM(6, dropout=0.5))(x),
     "gru": lambda layers, x: layers.GRU(6)(layers.GRU(4, return_sequences=True, go_backwards=True)(x)),
@@ -119,6 +127,12 @@ def test_weights_for_other_normalisation_statistics_are_refused(keras, tmp_path)
     feint.save(adapted(X), tmp_path / "m.safetensors")
     with pytest.raises(FeintError, match="adapted to other data"):
         feint.load(tmp_path / "m.safetensors", into=adapted(2 * X))
+
+
+def test_a_model_with_the_users_code_is_opened_again_by_its_weights(keras):
+    plain, own = (build(keras, body) for body in ("gru", lambda layers, x: layers.Lambda(lambda x: x[:, 0])(x)))
+    advised = [name_hardened(series.Classifier(model).model, "h") for model in (plain, own)]
+    assert advised == [{"model": "h/model.keras"}, {"weights": "h/model.safetensors"}]
 
 
 def test_a_stateful_model_is_refused(keras):

@@ -74,7 +74,7 @@ def test_a_modules_shape_is_found_by_trying(shape, layout, data):
 
 def test_a_layout_that_the_labels_leave_open_is_asked_for():
     model = Shaped((48,), "nlc")
-    with pytest.raises(FeintError, match="different answers.*--layout"):
+    with pytest.raises(FeintError, match=r"different answers.*--layout"):
         series.PGD(eps=0.1)(model, X[:2], Y[:2])
     assert not series.PGD(eps=0.01)(series.Classifier(model, layout="nlc"), X[:2], Y[:2]).fooled.any()
 
@@ -91,7 +91,7 @@ def write_onnx(path, shape, layout="ncl", data=DATA, outputs="float[N, 2] z", bo
     weight = linear.weight.detach().view(2, -1, 24)
     weight = (weight.mT if layout == "nlc" else weight).flatten(1)
     model = onnx.parser.parse_model(
-        f'<ir_version: 9, opset_import: ["" : 18]> net (float[N, {sizes}] x{inputs}) => ({outputs})'
+        f'<ir_version: 9, opset_import: ["" : 18, "ai.onnx.ml" : 1]> net (float[N, {sizes}] x{inputs}) => ({outputs})'
         f"{{ f = Flatten(x) z = Gemm<transB = 1>(f, w, b) {body} }}"
     )
     weights = {"w": weight, "b": linear.bias.detach() - 3 * weight.sum(1)}
@@ -125,6 +125,13 @@ def test_an_onnx_files_label_decides(outputs, tmp_path):
     shift = float(LINEAR(DATA.test.x).detach().diff()[DATA.test.y == 1].sort(0).values[5:7].mean())
     body = f"k = Constant<value = float[2] {{{shift}, 0}}>() s = Add(z, k) {LABEL}(s)"
     assert series.evaluate(write_onnx(tmp_path, (2, 24), outputs=outputs, body=body), DATA.test).accuracy == 42 / 48
+
+
+def test_an_onnx_files_own_classes_are_matched_by_name(tmp_path):
+    settings = "classlabels_ints = [7, 3], coefficients = [1.0, 0.0, 0.0, 1.0], intercepts = [0.0, 0.0]"
+    body = f"label, p = ai.onnx.ml.LinearClassifier<{settings}>(z)"
+    model = write_onnx(tmp_path, (2, 24), outputs="int64[N] label, float[N, 2] p", body=body)
+    assert series.evaluate(model, series.Split(X, 1 - Y, ["3", "7"])).accuracy == 1
 
 
 def test_an_onnx_file_gets_lengths_and_no_nan(tmp_path):
@@ -183,10 +190,11 @@ def test_a_model_that_takes_lengths_answers_as_it_does_on_each_series_alone():
 
 
 def test_a_second_argument_is_given_lengths_only_if_it_is_named_so():
-    def optional(x, scale=2, *, seq_len=None):
-        return LINEAR(x) * scale * (seq_len[:, None] == 24)
+    def optional(x, scale=2, *, seq_lens=None):
+        return LINEAR(x) * scale * (seq_lens[:, None] == 24)
 
-    assert series.evaluate(optional, DATA.test).accuracy == 1
+    for model in (optional, lambda x, max_len=None: LINEAR(x) * (max_len is None)):
+        assert series.evaluate(model, DATA.test).accuracy == 1
     with pytest.raises(FeintError, match="needs 'padding_mask'"):
         series.evaluate(lambda x, padding_mask: LINEAR(x), DATA.test)
 

@@ -13,7 +13,7 @@ from feint.study.planner import plan_cells
 STUDY = """
 kind = "series"
 data = ["waves.csv"]
-models = [{ model = "net.onnx", prepare = "front.py:scale", name = "file" }, { model = "net.onnx", weights = "w.safetensors" }]
+models = [{ model = "net.onnx", prepare = "front.py:scale" }, { model = "net.onnx", weights = "w.safetensors" }]
 attacks = ["pgd"]
 judges = ["outlier"]
 effort = "quick"

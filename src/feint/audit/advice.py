@@ -45,7 +45,7 @@ def next_steps(*parts: str | Command) -> Section:
 
 def name_hardened(model: nn.Module, out: str | Path) -> dict[str, str]:
     """The options that open a hardened model from its folder: its own file, or its weights in the user's model."""
-    exports = [name for name, part in list_exports(model).items() if part is model]
+    exports = [name for name, part in list_exports(model).items() if part is model and part.standalone]
     if exports or hasattr(model, "recipe"):
         return {"model": str(Path(out, exports[0] if exports else MODEL))}
     return {"weights": str(Path(out, MODEL))}

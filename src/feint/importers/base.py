@@ -22,6 +22,8 @@ class ImportedModel(nn.Module, ABC):
     """
 
     suffix: ClassVar[str]
+    standalone: bool = True
+    """Whether the file opens without any code of the user's."""
 
     @abstractmethod
     def export(self) -> bytes:

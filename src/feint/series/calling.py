@@ -23,7 +23,11 @@ def find_calls(classifier: Classifier, x: Tensor) -> list[Classifier]:
     model, batch = classifier.model, x[torch.arange(max(len(x), 3)) % len(x)]
     if limits := [int(limit.upper) for limit in _exported_ranges(model) if limit.upper.is_Integer]:
         classifier = classifier.with_signature(most_batch=min(limits))
-    classifier = classifier.with_signature(lengths=None if estimators.is_estimator(model) else find_lengths(model))
+    try:
+        classifier = classifier.with_signature(lengths=None if estimators.is_estimator(model) else find_lengths(model))
+    except FeintError:
+        if _find_variant(classifier, batch) is None:  # a hook or a decorator may supply the other arguments
+            raise
     ways = _list_expected(classifier, x)
     if working := [found for way in ways if (found := _find_variant(way, batch))]:
         return [_find_least_batch(way, batch) for way in working]

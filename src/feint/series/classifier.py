@@ -209,11 +209,13 @@ class Classifier:
         x = self.signature.form.arrange(x if fill is None else torch.where(x == x, x, fill), self.layout)
         return x.to(self.dtype, copy=True, memory_format=torch.contiguous_format)  # a model may work in place
 
-    def _find_decisions(self, x: Tensor, returned: Any, width: int) -> Tensor | None:
+    def find_decisions(self, x: Tensor, returned: Any, width: int) -> Tensor | None:
         """(N, `width`) flags, where the model has a decision of its own beside its scores."""
         if self.signature.label_item is not None:
             labels: Tensor = unpack(returned)[self.signature.label_item].reshape(len(x), 1)
-            return labels == torch.arange(max(width, 2), device=labels.device)[-width:]
+            own = getattr(self.model, "classes", None)  # labels that are text come as indices
+            values = own if own and isinstance(own[0], int) else range(max(width, 2))
+            return torch.cat([labels == value for value in values[-width:]], 1)
         if not self.signature.rule.predicts:
             return None
         chosen = self.signature.rule.predict(self.model, self.as_input(x), width)
@@ -229,7 +231,7 @@ class Classifier:
                 scores = select_scores(returned := self.call(x), self.signature.item, x)
             exclusive = scores.shape[1] > 1 and not self.multilabel
             logits = activation.undo(scores, logarithms=self.output == "log-probabilities", exclusive=exclusive)
-        if (chosen := self._find_decisions(x, returned, logits.shape[1])) is not None:
+        if (chosen := self.find_decisions(x, returned, logits.shape[1])) is not None:
             logits = overrule(logits, chosen.to(logits.device), self.multilabel)
         if logits.dtype == torch.float64 and logits.shape[1] > 1 and not self.multilabel:
             logits = logits - logits.detach().amax(1, keepdim=True).clamp(-HUGE, HUGE)  # float32 can't hold an offset

@@ -274,10 +274,11 @@ def _find_decision(classifier: Classifier, x: Tensor, width: int) -> Classifier:
     if not declared_inputs(model) or classifier.multilabel:
         return classifier
     plain, batch = replace(classifier, columns=None).with_signature(label_item=None), classifier.split(x)[0]
-    for item, part in enumerate(unpack(classifier.call(batch))):
-        if item != signature.item and holds_labels(part) and isinstance(part, Tensor) and len(part) == len(batch):
-            # Labels that aren't the scores' own indices, such as 1 to K, say nothing that feint could use.
-            labels, top = part.flatten().to(x.device), plain.logits(batch).argmax(1)
-            if labels.min() >= 0 and labels.max() < max(width, 2) and (labels == top).float().mean() >= 0.5:
-                return classifier.with_signature(label_item=item)
+    for item, part in enumerate(unpack(returned := classifier.call(batch))):
+        if item != signature.item and holds_labels(part) and len(part) == len(batch):
+            deciding = classifier.with_signature(label_item=item)
+            chosen, top = deciding.find_decisions(batch, returned, max(width, 2)), plain.logits(batch).argmax(1, True)
+            # Numbers that name no class, or seldom the top one, are something else than the model's decision.
+            if chosen is not None and chosen.any(1).all() and chosen.gather(1, top).float().mean() >= 0.5:
+                return deciding
     return classifier

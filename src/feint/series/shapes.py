@@ -117,7 +117,7 @@ def find_lengths(model: Any) -> Lengths | None:
     if unknown := [name for name, required, _ in arguments if required and name != named]:
         raise _refuse(unknown)
     for place, (name, required, positional) in enumerate(arguments):
-        if name == named and (required or "len" in name.lower()):
+        if name == named and (required or name.lower().endswith(("lens", "lengths"))):  # not max_len=None
             return Lengths(1 if positional and not place else name)
     return None
 

@@ -1,5 +1,6 @@
 """A Keras model as a module that has weights of its own, and borrows only the model's layers."""
 
+import inspect
 import json
 import re
 import sys
@@ -16,7 +17,7 @@ from feint.core.engine import is_scoring
 from feint.core.errors import require
 from feint.importers.base import ImportedModel, Port
 from feint.importers.keras.backend import seeding_keras
-from feint.importers.keras.recurrent import find_fusable, fusing
+from feint.importers.keras.kernels import find_swaps, swapping
 
 LEARNED = ("kernel", "bias", "gamma", "beta")
 """How the names of weights end that are no statistics, and so are parameters even in a frozen layer."""
@@ -43,7 +44,7 @@ class Graph:
         self.model, self.layers = model, list(model._flatten_layers())
         self.weights = list(model.weights)
         self.seeds = [variable for variable in model.variables if variable.name == "seed_generator_state"]
-        self.fusable = find_fusable(self.layers, self.keras)
+        self.swaps = find_swaps(self.layers, self.keras)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -60,8 +61,12 @@ class Graph:
         for name in re.findall(r'"name": "(\w+)"', text):
             names.setdefault(name, len(names))
         text = re.sub(r'"(\w+)"', lambda word: f"<{names[word[1]]}>" if word[1] in names else word[0], text)
-        functions = [vars(layer).get(name) for layer in self.layers for name in ("_function", "activation")]
-        return [text, [type(layer) for layer in self.layers], functions]
+        return [text, self.list_code()]
+
+    def list_code(self) -> list[Any]:
+        """The layers' classes, and the functions that they were given."""
+        given = [vars(layer).get(name) for layer in self.layers for name in ("function", "activation")]
+        return [*map(type, self.layers), *filter(inspect.isfunction, given)]
 
     def describe_inputs(self) -> list[Port]:
         """A subclassed model declares none, but knows the number of axes and of channels that it was built for."""
@@ -99,14 +104,17 @@ class KerasModel(ImportedModel):
             else:
                 self.register_buffer(name, value)
         self.names = sorted([*self._parameters, *self._buffers], key=lambda name: int(name.partition("_")[0]))
+        self.standalone = all(
+            part.__module__.startswith("keras.") and part.__name__ != "Lambda" for part in self.graph.list_code()
+        )
         self.register_load_state_dict_pre_hook(_check_normalisation)  # type: ignore[no-untyped-call]
         self.eval()
 
     def forward(self, *inputs: Tensor) -> Any:
         graph, device = self.graph, inputs[0].device
         seeds = [(seed, torch.randint(1 << 30, seed.shape, device=device)) for seed in graph.seeds]
-        fused = [] if is_scoring() or device.type != "cpu" else graph.fusable
-        with graph.keras.device(str(device)), self._lend_weights(seeds) as scope, fusing(fused):
+        swaps = [] if is_scoring() else graph.swaps
+        with graph.keras.device(str(device)), self._lend_weights(seeds) as scope, swapping(swaps):
             outputs = graph.model(graph.pack(list(inputs)), training=self.training)
         with torch.no_grad():  # what the call assigned, such as batch norm's statistics
             for weight, name in zip(graph.weights, self.names, strict=True):
