@@ -3,7 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict
 
-from feint.options import CommonAuditOptions, CommonHardenOptions, Option, UpdateOptions, amount, pair, several
+from feint.options import (
+    CommonAuditOptions,
+    CommonHardenOptions,
+    Option,
+    UpdateOptions,
+    WeightsOptions,
+    amount,
+    pair,
+    several,
+)
 
 ON_THE_ROAD = (0.5, 0.8)
 
@@ -54,7 +63,7 @@ class TrainOptions(UpdateOptions, total=False):
     ]
 
 
-class AuditOptions(ThreatOptions, ModelOptions, DataOptions, CommonAuditOptions, total=False):
+class AuditOptions(ThreatOptions, ModelOptions, WeightsOptions, DataOptions, CommonAuditOptions, total=False):
     objective: Annotated[str | None, Option("AIM", "vanish, untargeted, fabricate, mislabel or outrank.")]
     only_frames: Annotated[
         Sequence[int] | None,
@@ -67,7 +76,7 @@ class AuditOptions(ThreatOptions, ModelOptions, DataOptions, CommonAuditOptions,
     confidence: Annotated[float, Option("P", "The score from which detections are counted and drawn.", WORKING, float)]
 
 
-class HardenOptions(ThreatOptions, ModelOptions, DataOptions, CommonHardenOptions, total=False):
+class HardenOptions(ThreatOptions, ModelOptions, WeightsOptions, DataOptions, CommonHardenOptions, total=False):
     method: Annotated[str, Option("M", "free, pgd, fast, rfgsm or reuse.", "free")]
     threats: Annotated[str | Sequence[str] | None, Option("A,B", "noise, patch or both. [default: both]")]
 

@@ -31,6 +31,7 @@ def audit(
             - `eps` and `only_frames` limit noise, and `patch_size` and `patch_position` patches.
             - `frames`, `stride`, `classes`: as for `load`. `match` gives the detector's names for the data's classes.
             - `head`, `names`: a YOLO's head and classes, as `head` and `classes` for `load_onnx`.
+            - `weights`: a safetensors file to load into a copy of the detector.
             - `attacks`: names, attacks, or a dict of attacks by name, in place of the effort's.
             - `objective`: the only one that attacks try.
             - `confidence`: the score from which detections are counted and drawn.

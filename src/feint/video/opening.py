@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from feint.core.errors import choose, require
-from feint.core.store import load_model
+from feint.core.errors import require
+from feint.core.store import check_built_in, load_model, with_weights
 from feint.options.video import DataOptions
 from feint.video.clips import Clips
 from feint.video.detector import Detector
@@ -26,11 +26,14 @@ NOT_A_YOLO = (
 )
 
 
-def load_detector(source: Any, head: str | None = None, names: str | Sequence[str] | None = None) -> Detector:
+def load_detector(
+    source: Any, head: str | None = None, names: str | Sequence[str] | None = None, weights: str | Path | None = None
+) -> Detector:
     """`head` and `names` are for an ONNX file, or for a YOLO that isn't a detector of clips yet."""
     if is_onnx(source):
-        return Detector(load_onnx(source, head, names))
+        return Detector(with_weights(load_onnx(source, head, names), weights))
     given = Detector.of(_load_object(source))
+    given = given.with_model(with_weights(given.model, weights))
     model = wrap_yolo(given.model, head, split_names(names))
     require(model is not given.model or not (head or names), NOT_A_YOLO)
     return given.with_model(model)
@@ -43,8 +46,7 @@ def is_onnx(source: object) -> bool:
 def _load_object(source: Any) -> Any:
     if isinstance(source, str) and source.startswith("hf:"):
         return load_hub(source.removeprefix("hf:"))
-    if isinstance(source, str) and not Path(source).exists() and not set(source) & set("./\\:"):
-        choose("preset", source, PRESETS)
+    check_built_in(source, "preset", PRESETS)
     return load_model(source, BUILDERS)
 
 

@@ -62,11 +62,12 @@ class VideoTask:
 
     @cached_property
     def loaded(self) -> Detector | None:
-        head, names = self.options["head"], self.options["names"]
+        head, names, weights = self.options["head"], self.options["names"], self.options["weights"]
         if isinstance(self.source, str) and self.source in PRESETS:
             require(not (head or names), NOT_A_YOLO)
+            require(weights is None, "--weights is for a trained model. Pass yours with --model.")
             return None
-        detector = load_detector(self.source, head, names)
+        detector = load_detector(self.source, head, names, weights)
         require(not (self.threats and _lacks_loss(detector)), NO_LOSS)
         return self._adapt(detector)
 
