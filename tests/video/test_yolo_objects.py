@@ -1,5 +1,7 @@
 """YOLOs that are passed as objects. On `squares`, `Toy` finds everything under 3 levels of noise, and nothing at 12."""
 
+import threading
+
 import pytest
 import torch
 from torch import nn
@@ -139,6 +141,13 @@ def test_a_wrapper_of_ones_own_is_not_unwrapped(unseen):
 def test_a_module_that_takes_only_the_usual_size_gets_it():
     fixed = Around(Toy("yolov8"), lambda network, x: network(x + torch.zeros(3, 640, 640)))
     assert load_detector(fixed).letterbox.place((640, 192)).canvas == (640, 640)
+
+
+def test_a_yolo_that_holds_another_runtime_is_refused(unseen):
+    network = Network()
+    network.session = threading.Lock()
+    with pytest.raises(FeintError, match="pass that file"):
+        video.evaluate(network, unseen)
 
 
 def test_another_task_is_refused(unseen):

@@ -9,7 +9,7 @@ from torch import nn
 
 from feint.core.copying import copy_model
 from feint.core.engine import device_of, dtype_of, freezing_callees, frozen, seeded, set_training
-from feint.core.errors import require
+from feint.core.errors import FeintError, describe, require
 from feint.video.detector import Detector
 from feint.video.frames import Size
 from feint.video.letterbox import Letterbox
@@ -85,8 +85,14 @@ def _answer(model: Any, counts: tuple[int, ...], size: Size) -> Any:
 
 def _copy_for_gradients(network: nn.Module) -> nn.Module:
     """These heads cache their grids, and one that has predicted holds tensors that autograd refuses."""
-    with torch.inference_mode(False):
-        copy = copy_model(network)
+    try:
+        with torch.inference_mode(False):
+            copy = copy_model(network)
+    except (TypeError, RuntimeError) as error:
+        raise FeintError(
+            f"feint works on a copy of a YOLO, and copy.deepcopy fails on this one with {describe(error)}. If it runs "
+            "an ONNX file, pass that file as the model."
+        ) from error
     set_training(copy, False)
     for module in copy.modules():
         if hasattr(module, "decode_in_inference"):  # YOLOX would decode in a search's own precision
