@@ -89,6 +89,9 @@ def test_local_functions_are_followed(tmp_path):
     path = export(source, x[:1], tmp_path / "net.onnx", export_modules_as_functions={nn.Conv1d, nn.Linear})
     model = load_onnx(path)
     torch.testing.assert_close(differentiate(model, x), differentiate(source, x))
+    for weight in model.parameters():
+        weight.data *= 0.9
+    torch.testing.assert_close(deployed(model.export(), x), model(x))
     assert len(model.weights) > 30
 
 

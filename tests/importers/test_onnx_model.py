@@ -91,6 +91,25 @@ def test_weights_in_constant_nodes_train_but_masks_and_fixed_kernels_dont(tmp_pa
     assert deployed(model.export(), torch.ones(1, 2))[0, 0] == 2
 
 
+def test_weights_in_a_loop_train_whether_it_holds_them_or_is_handed_them(tmp_path):
+    body = """y, unused = Loop(n, go, x, w) <body = g (int64 i, bool on, float[1,2] a, float[2,2] u) =>
+        (bool still, float[1,2] b, float[2,2] same) <float[2] bias = {0.5, 0.25}>
+        { still = Identity(on) same = Identity(u) m = MatMul(a, u) b = Add(m, bias) }>"""
+    model = load_onnx(save(build(body, (1, 2), n=2, go=True, w=(2, 2)), tmp_path))
+    weight, bias = model.parameters()
+    weight.data.copy_(2 * torch.eye(2)), bias.data.fill_(1)
+    x = torch.tensor([[1.0, 2.0]])
+    assert deployed(model.export(), x).tolist() == model(x).tolist() == [[7, 11]]
+
+
+def test_a_network_from_scikit_learn_keeps_its_gradient_through_zipmap(tmp_path):
+    body = "p = Softmax(x) y = ai.onnx.ml.ZipMap<classlabels_int64s=[9,7]>(p)"
+    graph = build(body, ("n", 2), outputs="seq(map(int64, float)) y")
+    model, x = load_onnx(save(graph, tmp_path)), randn(3, 2)
+    torch.testing.assert_close(differentiate(model, x), differentiate(nn.Softmax(1), x))
+    torch.testing.assert_close(score(model, x), x.softmax(1))
+
+
 def test_copies_and_states_keep_the_model_and_its_fingerprint(tmp_path):
     model, fresh = load_onnx(net(tmp_path)), load_onnx(net(tmp_path))
     unused = fingerprint(model)

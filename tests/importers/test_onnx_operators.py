@@ -210,6 +210,7 @@ case(
     "(first, x)",
     first=(1, 6),
 )
+case("s = ai.onnx.ml.Scaler<offset=[1.0], scale=[0.5]>(x) y = ai.onnx.ml.ArrayFeatureExtractor(s, i)", (1, 6), i=[4, 1])
 STACKED = set(CASES)
 
 case(f"m = ReduceMean<keepdims=0>(x) b = Greater(m, k) {IF}", k=0.0)
@@ -244,4 +245,4 @@ def test_every_operator_has_a_case():
     graphs = (build(body, shape, **options).graph for body, shape, options in CASES.values())
     tried = {f"{node.domain}.{node.op_type}".lstrip(".") for graph in graphs for node in graph.node}
     untried = {name for name in (*OPERATORS, *LOWERINGS) if name not in tried and not name.startswith("feint.")}
-    assert untried == NEWEST | {"com.microsoft.DynamicQuantizeLSTM"}  # the last is in test_onnx_quantised.py
+    assert untried == NEWEST | {"ai.onnx.ml.ZipMap", "com.microsoft.DynamicQuantizeLSTM"}  # in the other files

@@ -58,8 +58,7 @@ def write_file(file: bytes, weights: Mapping[str, Tensor]) -> bytes:
     """The `file` with new values for these initializers and Constant nodes, each in the type that it had."""
     onnx = import_onnx()
     model = onnx.load_model_from_string(file)
-    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    tensors |= {node.output[0]: node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"}
+    tensors = name_tensors(model)
     for name, values in weights.items():
         tensor = tensors[name]
         array = values.numpy(force=True).astype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
@@ -67,6 +66,25 @@ def write_file(file: bytes, weights: Mapping[str, Tensor]) -> bytes:
             tensor.ClearField(field)
         tensor.raw_data = onnx.numpy_helper.from_array(array).raw_data
     return bytes(model.SerializeToString())
+
+
+def name_tensors(model: "ModelProto") -> dict[str, Any]:
+    """The initializers and Constant nodes' values, by the names that the parsed graph has for them.
+
+    Those in local functions are left out, and so are those in bodies where inlining may have renumbered them.
+    """
+    graphs = [model.graph] if model.functions else find_messages(model.graph, import_onnx().GraphProto)
+    tensors = {}
+    for number, graph in enumerate(graphs):
+        constants = [(node.output[0], node.attribute[0].t) for node in graph.node if node.op_type == "Constant"]
+        for name, tensor in (*((tensor.name, tensor) for tensor in graph.initializer), *constants):
+            tensors[name_prefix(number) + name] = tensor
+    return tensors
+
+
+def name_prefix(graph: int) -> str:
+    """Graphs are numbered as they are met, from the outermost. Two bodies may use the same names."""
+    return f"body {graph}: " if graph else ""
 
 
 def find_messages(message: Any, kind: type) -> Iterator[Any]:

@@ -1,4 +1,8 @@
-"""Spells each operator on integers as the float operator between DequantizeLinear and QuantizeLinear."""
+"""Brings a graph into the form in which its weights can be found.
+
+Each operator on integers becomes the float operator between DequantizeLinear and QuantizeLinear, and a loop reads what
+it never changes from outside.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -111,7 +115,26 @@ def lower(graph: Graph) -> Graph:
 
 
 def _lower_nodes(graph: Graph) -> Graph:
-    return replace(graph, nodes=tuple(part for node in graph.nodes for part in _lower_node(node)))
+    read = {*graph.outputs, *graph.find_readers()}
+    nodes = (_hoist_invariants(node, read) if node.op == "Loop" else node for node in graph.nodes)
+    return replace(graph, nodes=tuple(part for node in nodes for part in _lower_node(node)))
+
+
+def _hoist_invariants(loop: Node, read: set[str]) -> Node:
+    """tf2onnx hands a recurrent layer's weights from each round to the next. A dummy takes their place."""
+    body: Graph = loop.attributes["body"]
+    copies = {node.outputs[0]: node.inputs[0] for node in body.nodes if node.op == "Identity"}
+    given, inputs, outputs, captures = list(loop.inputs), list(body.inputs), list(body.outputs), []
+    for place, name in enumerate(body.inputs[2:], 2):
+        result = outputs[place - 1]
+        while result in copies:
+            result = copies[result]
+        if result == name and read.isdisjoint(loop.outputs[place - 2 : place - 1]):
+            captures.append(Node("Identity", (given[place],), (name,)))
+            given[place] = ONE
+            inputs[place] = outputs[place - 1] = f"{name}: dummy"
+    body = Graph(tuple(inputs), tuple(outputs), (*captures, *body.nodes)).pruned()
+    return replace(loop, inputs=tuple(given), attributes={"body": body})
 
 
 def _lower_node(node: Node) -> Iterator[Node]:

@@ -22,7 +22,14 @@ from feint.importers.onnx.graph import Graph, Port, widen
 from feint.importers.onnx.lowering import lower
 from feint.importers.onnx.operators import find_unknown
 from feint.importers.onnx.operators.quantised import to_codes
-from feint.importers.onnx.parsing import check_sizes, inline_functions, parse_class_labels, parse_graph, parse_ports
+from feint.importers.onnx.parsing import (
+    check_sizes,
+    inline_functions,
+    parse_class_labels,
+    parse_graph,
+    parse_ports,
+    parse_stored_types,
+)
 from feint.importers.onnx.program import Program, plainly, split_by_source
 from feint.importers.onnx.session import Interface, Session, as_output, explain
 from feint.importers.onnx.weights import as_inputs, find_weights, input_name
@@ -85,7 +92,7 @@ class OnnxModel(ImportedModel):
         self.inputs, self.outputs = parse_ports(proto)
         self.cache = Cache()
         try:
-            proto = inline_functions(proto)
+            dtypes, proto = parse_stored_types(proto), inline_functions(proto)
             check_sizes(proto)
             self.classes = parse_class_labels(proto)
             self.interface = Interface(self.inputs, self.classes or [], count_nodes(proto))
@@ -97,7 +104,7 @@ class OnnxModel(ImportedModel):
         is_per_batch = any(node.op_type in PER_BATCH for node in proto.graph.node)
         self.fixed_batch = next(iter(self.inputs[0].shape), None) or (1 if is_per_batch else None)
         with plainly():
-            self._follow(proto)
+            self._follow(proto, dtypes)
         self.original = self.cache.session_weights = self._digest()
 
     @property
@@ -139,11 +146,10 @@ class OnnxModel(ImportedModel):
     def extra_repr(self) -> str:
         return f"inputs={self.inputs}, outputs={self.outputs}"
 
-    def _follow(self, proto: "ModelProto") -> None:
+    def _follow(self, proto: "ModelProto", dtypes: dict[str, torch.dtype]) -> None:
         """Sets up the graph that torch runs, and its weights."""
         try:
-            graph, dtypes = parse_graph(proto)
-            graph = lower(graph.pruned())
+            graph = lower(parse_graph(proto).pruned())
             missing = ", ".join(map(repr, unknown := find_unknown(graph)))
             missing = missing and f"the operator{'s' * (len(unknown) > 1)} {missing}"
         except (NotImplementedError, TypeError, ValueError) as error:  # TypeError and ValueError: constants of text

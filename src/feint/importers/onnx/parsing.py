@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from feint.core.errors import require
-from feint.importers.onnx.files import MOST_BYTES, find_messages, import_onnx
+from feint.importers.onnx.files import MOST_BYTES, find_messages, import_onnx, name_prefix, name_tensors
 from feint.importers.onnx.graph import DTYPES, Graph, Node, Port, widen
 
 if TYPE_CHECKING:
@@ -52,25 +52,27 @@ def check_sizes(model: "ModelProto") -> None:
     require(total <= MOST_BYTES, f"its constants would take {total / 2**30:,.0f} GiB, and the limit is 2 GiB")
 
 
-def parse_graph(model: "ModelProto") -> tuple[Graph, dict[str, torch.dtype]]:
-    """The graph, and the type in which the file holds each constant that can be written back."""
-    parser = _Parser({entry.domain.removeprefix("ai.onnx"): entry.version for entry in model.opset_import})
-    graph = parser.parse(model.graph, {}, "")
-    stored = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
-    stored |= {node.output[0]: node.attribute[0].t.data_type for node in model.graph.node if node.op_type == "Constant"}
+def parse_stored_types(model: "ModelProto") -> dict[str, torch.dtype]:
+    """The type in which the file holds each constant that can be written back."""
+    return {name: DTYPES[t.data_type] for name, t in name_tensors(model).items() if t.data_type in DTYPES}
+
+
+def parse_graph(model: "ModelProto") -> Graph:
+    parser = _Parser({entry.domain or "ai.onnx": entry.version for entry in model.opset_import}.get("ai.onnx", 1))
+    graph = parser.parse(model.graph, {})
     inputs = tuple(name for name in graph.inputs if name not in parser.constants)
-    types = {name: DTYPES[kind] for name, kind in stored.items() if kind in DTYPES}
-    return Graph(inputs, graph.outputs, graph.nodes, parser.constants), types
+    return Graph(inputs, graph.outputs, graph.nodes, parser.constants)
 
 
 class _Parser:
-    """Gathers the constants of all bodies, whose names get a prefix because two bodies may use the same."""
+    """Gathers the constants of the graph and all its bodies."""
 
-    def __init__(self, opsets: dict[str, int]) -> None:
-        self.opsets, self.bodies = opsets, count()
+    def __init__(self, opset: int) -> None:
+        self.opset, self.numbers = opset, count()
         self.constants: dict[str, Tensor] = {}
 
-    def parse(self, graph: Any, outer: dict[str, str], prefix: str) -> Graph:
+    def parse(self, graph: Any, outer: dict[str, str]) -> Graph:
+        prefix = name_prefix(next(self.numbers))
         tensors = {tensor.name: tensor for tensor in graph.initializer}
         tensors |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         own = [*tensors, *(value.name for value in graph.input), *(name for node in graph.node for name in node.output)]
@@ -87,13 +89,11 @@ class _Parser:
         domain = "" if node.domain == "ai.onnx" else node.domain
         inputs, outputs = (tuple(names[name] for name in side) for side in (node.input, node.output))
         attributes = {attribute.name: self.parse_attribute(attribute, names) for attribute in node.attribute}
-        return Node(
-            f"{domain}.{node.op_type}" if domain else node.op_type, inputs, outputs, attributes, self.opsets.get("", 1)
-        )
+        return Node(f"{domain}.{node.op_type}" if domain else node.op_type, inputs, outputs, attributes, self.opset)
 
     def parse_attribute(self, attribute: Any, names: dict[str, str]) -> Any:
         if attribute.type == attribute.GRAPH:
-            return self.parse(attribute.g, names, f"body {next(self.bodies)}: ")
+            return self.parse(attribute.g, names)
         if attribute.type in (attribute.TENSOR, attribute.SPARSE_TENSOR):
             return _parse_tensor(_read(attribute))
         return _decode(_read(attribute))

@@ -3,6 +3,7 @@
 from feint.importers.onnx.operators import (  # noqa: F401
     control,
     elementwise,
+    estimators,
     indexing,
     layers,
     pooling,

@@ -139,4 +139,4 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 
 @operator("SpaceToDepth", rule=rows())
 def space_to_depth(x: Tensor, *, blocksize: int) -> Tensor:
-    return F.pixel_unshuffle(x, blocksize).unflatten(1, (-1, blocksize**2)).transpose(1, 2).flatten(1, 2)
+    return torch.unflatten(F.pixel_unshuffle(x, blocksize), 1, (-1, blocksize**2)).transpose(1, 2).flatten(1, 2)
