@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -54,22 +55,28 @@ def load_keras(path: str | Path) -> nn.Module:
         f"trust it, convert it: keras.saving.load_model({str(path)!r}).save({str(path.with_suffix('.keras'))!r})",
     )
     require(path.is_file(), f"{path}: no such file.")
-    try:
+    with _naming_damage(path):
         config, stored = _read_config(path)
-        keras = import_keras()
+    keras = import_keras()
+    with _naming_damage(path), seeding_keras(0):
         for part in _find_objects(config):
             _check_object(path, part, keras)
-        with seeding_keras(0):
-            _check_size(path, config, stored, keras)
-            model = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+        _check_size(path, config, stored, keras)
+        model = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+    require(isinstance(model, keras.Model), f"{path} holds a {type(model).__name__}, not a whole model.")
+    wrapped: nn.Module = wrap_keras(model)
+    return wrapped
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except FeintError:
         raise
     except Exception as error:  # zipfile, h5py and Keras each raise many kinds on damaged bytes
         cause = describe(error).partition("\n")[0][:300]
         raise FeintError(f"{path} is damaged or isn't a Keras 3 model ({cause}). Copy or save it again.") from error
-    require(isinstance(model, keras.Model), f"{path} holds a {type(model).__name__}, not a whole model.")
-    wrapped: nn.Module = wrap_keras(model)
-    return wrapped
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], int]:
