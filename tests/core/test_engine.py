@@ -2,14 +2,17 @@ import pytest
 import torch
 import toys
 from torch import nn
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import conv1d, cosine_similarity
 
 from feint import FeintError
-from feint.core.engine import Kernels, Tuner, frozen, pick_device
+from feint.core.engine import Kernels, Tuner, frozen, pick_device, repeatable
 from feint.core.engine.folding import find_folds
 from feint.series.models import MODELS, build_model
 
 X = toys.waves(count=8, length=96)[0]
+cuda = pytest.param(
+    "cuda", marks=[pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+)
 
 
 def with_statistics(model):
@@ -37,6 +40,32 @@ def test_the_tuned_path_agrees_with_the_plain_one(name, half):
         assert type(Tuner(model, X).path(tuned=True, half=half).kernels) is Kernels
     torch.testing.assert_close(output, expected, rtol=0, atol=0.05 if half else 1e-4)
     assert cosine_similarity(slope, fast_slope).min() > (0.98 if half else 0.9999)
+
+
+@pytest.mark.parametrize("device", ["cpu", cuda])
+@pytest.mark.parametrize("name", ["rescnn", "patchtst"])
+@pytest.mark.parametrize("half", [False, True])
+def test_kept_weights_give_the_same_answers(name, half, device):
+    torch.manual_seed(0)
+    model = with_statistics(build_model(name, channels=2, length=96, classes=["a", "b"])).to(device)
+    with frozen(model), repeatable():
+        x = X.to(device)
+        kernels = Kernels(half, find_folds(model, x))
+        expected = kernels.run(model, x)
+        with kernels.keeping_weights():
+            kernels.run(model, x)
+        assert kernels._kept and torch.equal(kernels.run(model, x), expected)
+
+
+def test_a_weight_that_the_model_works_out_in_each_call_is_not_kept():
+    torch.manual_seed(0)
+    layer, scale = nn.Conv1d(32, 32, 3), [1.0]
+    model = toys.Wrapped(layer, lambda layer, x: conv1d(x.repeat(1, 16, 1), scale[0] * layer.weight, layer.bias))
+    with frozen(model):
+        tuned = Tuner(model, X).exact
+        scale[0] = 2.0
+        assert type(tuned.kernels) is Kernels
+        torch.testing.assert_close(tuned(X), model(X), rtol=1e-4, atol=1e-4)
 
 
 def test_training_gradients_are_the_plain_ones():

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
@@ -30,6 +30,20 @@ class Kernels(TorchFunctionMode):
 
     def __init__(self, half: bool = False, folds: Folds | None = None) -> None:
         self.half, self.folds = half, folds or Folds()
+        self._keeping = False
+        self._kept: dict[int, tuple[Tensor, Tensor]] = {}
+
+    @contextmanager
+    def keeping_weights(self) -> Iterator[None]:
+        """The weights that this block uses are cast and laid out once and for all, so they must stand still after it.
+
+        On a GPU each cast and copy in a step is a kernel of its own.
+        """
+        self._keeping = True
+        try:
+            yield
+        finally:
+            self._keeping = False
 
     def active(self, device: torch.device) -> AbstractContextManager[None]:
         return _swapping(self, device)
@@ -50,8 +64,11 @@ class Kernels(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
     def layer(self, func: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+        lasts = id(weight) in self.folds.layers  # other tensors may be worked out afresh in each call
         weight, bias = self.folds.layers.get(id(weight), (weight, bias))
         wide = min(weight.shape[:2]) >= WIDE and not _too_short(x, weight)
+        if wide:
+            weight, bias = self._lay_out(weight, lasts), bias if bias is None else self._lay_out(bias, lasts)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.half and wide, cache_enabled=False):
             x = x if self.half and wide else x.to(weight.dtype)
             if func is F.conv1d and x.ndim == 3:
@@ -62,6 +79,14 @@ class Kernels(TorchFunctionMode):
                 x = x.contiguous(memory_format=torch.channels_last if x.ndim == 4 else torch.channels_last_3d)
             result: Tensor = func(x, weight, bias, *options)
             return result
+
+    def _lay_out(self, weight: Tensor, lasts: bool) -> Tensor:
+        """A wide layer's weight or bias as its kernel takes it, if it was kept, or else as it is."""
+        lasts = lasts or (isinstance(weight, nn.Parameter) and not weight.requires_grad)
+        if self._keeping and lasts and weight.dtype == torch.float32:
+            laid = weight.mT.contiguous().mT if weight.ndim == 3 else weight
+            self._kept[id(weight)] = weight, laid.bfloat16() if self.half else laid  # holding it reserves its id
+        return self._kept[id(weight)][1] if id(weight) in self._kept else weight
 
     def batch_norm(self, x: Tensor, mean: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if id(mean) in self.folds.norms:

@@ -88,7 +88,8 @@ class Tuner:
 
     def _try(self, kernels: Kernels) -> Tuned | None:
         try:
-            output, slope, _ = _measure(replace(self.plain, kernels=kernels), self.x)
+            with kernels.keeping_weights():
+                output, slope, _ = _measure(replace(self.plain, kernels=kernels), self.x)
         except (RuntimeError, TypeError, FeintError):  # such as a .view() of a channels-last tensor
             return None
         cosines = dot(normalise(self.slope), normalise(slope))
