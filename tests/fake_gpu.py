@@ -4,7 +4,6 @@ Like the real thing, a capture has no effect and fails if a value is read, and a
 on the same memory with none of the Python between them.
 """
 
-import random
 import warnings
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -80,13 +79,13 @@ class OnGpu(dict):
 
 
 def install(monkeypatch):
-    call = Replay.__call__
+    call, on_host = Replay.__call__, graphs._host_random_state
     monkeypatch.setattr(Replay, "__call__", lambda replay, state: call(replay, OnGpu(state)))
     monkeypatch.setattr(graphs, "_aside", nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", lambda: "default")
     monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", SyncDebug().set)
-    # The CPU's generator stands for the GPU's, which leaves Python's as the host's.
+    # torch's generator stands for the GPU's, which leaves Python's and NumPy's as the host's.
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: torch.get_rng_state())
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: torch.set_rng_state(state))
-    monkeypatch.setattr(graphs, "_host_random_state", random.getstate)
+    monkeypatch.setattr(graphs, "_host_random_state", lambda: on_host()[:-1])

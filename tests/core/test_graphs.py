@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from feint import series, video
-from feint.core.engine import Replay, seeded
+from feint.core.engine import Replay, is_scoring, seeded
 from feint.core.training import fit
 from feint.series.evaluation import prepare_classifier
 from feint.video.hardening.methods import METHODS
@@ -70,6 +70,18 @@ def test_replayed_pgd_is_eager_pgd(norm, eps, early_stop, device, compare):
         return torch.cat([result.adversarial for result in results]), torch.cat([result.fooled for result in results])
 
     assert 0 < compare(work)[1].sum() < len(X)
+
+
+def test_pgd_with_restarts_runs_the_model_for_one_eager_step_and_one_capture(device):
+    model, passes = network().eval(), []
+    y, attack = model(X).argmax(1), series.PGD(eps=1e-4, steps=48, early_stop=False, tuned=False)
+    model.register_forward_pre_hook(lambda *_: passes.append(not is_scoring()))
+    with prepare_classifier(model, X, y, None, device) as prepared:
+        prepared.score_once(X)
+        for expected in (2, 0):
+            passes.clear()
+            attack(prepared, X, y)
+            assert sum(passes) == expected
 
 
 def test_replayed_training_is_eager_training(device, compare):
@@ -140,8 +152,8 @@ def test_a_step_whose_capture_fails_goes_on_eagerly(device):
 @pytest.mark.parametrize("source", ["random", "numpy", "torch"])
 def test_a_step_that_tosses_a_coin_on_the_host_stays_eager(source, pure, device):
     """The coin nearly always falls the same way, so no comparison would show it."""
-    if source != "random" and device == "cpu":
-        pytest.skip("the imitation has only Python's generator on the host")
+    if source == "torch" and device == "cpu":
+        pytest.skip("in the imitation, torch's generator is the GPU's")
     draw = {"random": random.random, "numpy": np.random.rand, "torch": lambda: torch.rand(()).item()}[source]
     calls = []
     replay = Replay(lambda state: calls.append(1) or {"x": state["x"] + (draw() < 1e-9)}, pure=pure)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from feint.core.step import State
 
-Shapes = frozenset[tuple[str, torch.Size]]
+Shapes = frozenset[tuple[str, torch.Size, torch.dtype]]
 
 IDLE_MEMORY = 2 << 30
 """Bytes that may lie unused in torch's cache when a graph is captured."""
@@ -87,7 +87,7 @@ class Replay:
 
 
 def _shapes(state: State) -> Shapes:
-    return frozenset((name, values.shape) for name, values in state.items())
+    return frozenset((name, values.shape, values.dtype) for name, values in state.items())
 
 
 def _replay(graph: torch.cuda.CUDAGraph, held: State, state: State) -> State:
@@ -107,7 +107,7 @@ def _reproduces(repeat: Callable[[], State], eager: State) -> bool:
     return all(differ(first[name], eager[name]) <= STRAY + 3 * differ(first[name], second[name]) for name in first)
 
 
-def _host_random_state() -> object:
+def _host_random_state() -> tuple[object, ...]:
     return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().numpy().tobytes()
 
 
