@@ -13,6 +13,7 @@ from stock import FREEZER, HARDENED
 from torch import nn
 
 from feint import series
+from feint.series.evaluation import prepare_classifier
 from feint.series.models import MODELS
 
 BUDGETS = (0.125, 0.25, 0.375, 0.5, 0.75, 1, 1.5, 2)
@@ -90,6 +91,22 @@ def freezer(plan):
 
 def foreign(plan):
     return (_all_steps(plan, name, (1.3, 5)) for name in plan.chosen(FOREIGN))
+
+
+def prepared(plan):
+    """What a search costs inside an audit, where the model is probed, tuned and captured once for all of them."""
+    lines = (_on_prepared(plan, name) for name in plan.chosen(MODELS))
+    return _with_mean("PGD on a prepared model", lines, (None, 10))
+
+
+def _on_prepared(plan, name):
+    subject, _, _, theirs, (kind, size) = _shared(plan, name)
+    x, y, eps, steps = subject.x, subject.y, subject.eps, subject.steps
+    attack = series.PGD(eps=eps, steps=steps, early_stop=False)
+    peer = {theirs.name: every_series(subject.peer(kind), x, y, eps, steps, size)}
+    with prepare_classifier(subject.model, x, y, None, x.device) as model:
+        timings = race([{"PGD": lambda: attack(model, x, y).fooled}, peer], plan.repeats)
+    return Line(f"PGD on a prepared model: {name}", *timings, (None, 10), notes=(subject.note,))
 
 
 def robust(plan):

@@ -15,7 +15,7 @@ from stock import NAMES, Stock
 from feint import FeintError
 from feint.core.engine import pick_device
 
-SERIES = ("pgd", "freezer", "foreign", "robust", "curve", "grid", "simba")
+SERIES = ("pgd", "prepared", "freezer", "foreign", "robust", "curve", "grid", "simba")
 ROWS = {name: getattr(series_rows, name) for name in SERIES}
 ROWS |= {"noise": video_rows.noise, "hardening": video_rows.hardening}
 METHOD = """The sides take turns. Warm is the median of {} run(s), and cold is the run before them. The peer is the

@@ -21,9 +21,9 @@ def table(script, *words):
 def test_speed_times_feint_beside_its_peers(tmp_path):
     pytest.importorskip("foolbox")
     pytest.importorskip("art")
-    rows, models = "pgd,freezer,foreign,robust,curve,grid,simba,noise", "rescnn,lstm,tiny"
+    rows, models = "pgd,freezer,foreign,robust,curve,grid,simba,noise,prepared", "rescnn,lstm,tiny"
     head, _, *lines = table("speed.py", "--repeats", "1", "--keep", tmp_path, "--rows", rows, "--models", models)
-    assert [len(line) for line in lines] == [len(head)] * 8
+    assert [len(line) for line in lines] == [len(head)] * 9
     assert lines.pop(1)[-1].startswith("skipped: pass --ucr")
     assert all(line[head.index("Ratio")].endswith("x") for line in lines)
 
