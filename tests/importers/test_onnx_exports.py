@@ -102,3 +102,27 @@ def test_pgd_is_as_strong_on_the_file_as_on_its_source(tmp_path):
     ours, theirs = (series.PGD(eps=0.1, steps=10)(model, x, y) for model in (load_onnx(path), source))
     assert torch.equal(ours.fooled, theirs.fooled) and 5 < ours.fooled.sum() < 35
     assert torch.equal(ours.fooled, deployed(path, ours.adversarial).argmax(1) != y)
+
+
+class Ranked(nn.Module):
+    """A head that keeps its best anchors and classes in the graph, as YOLOv10's does."""
+
+    def __init__(self):
+        super().__init__()
+        self.down, self.head = nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(11, 7, 1)
+
+    def forward(self, x):
+        features = nn.functional.interpolate(nn.functional.silu(self.down(x)), scale_factor=2.0)
+        boxes, scores = self.head(torch.cat([features, x], 1)).flatten(2).transpose(1, 2).split([4, 3], 2)
+        anchors = scores.amax(2).topk(10)[1].unsqueeze(2)
+        scores, best = scores.sigmoid().gather(1, anchors.repeat(1, 1, 3)).flatten(1).topk(10)
+        boxes = boxes.gather(1, anchors.repeat(1, 1, 4))[torch.arange(len(x))[:, None], best // 3]
+        return torch.cat([boxes, scores[..., None], (best % 3)[..., None].float()], 2)
+
+
+def test_a_head_that_ranks_its_boxes_runs_as_a_batch(tmp_path):
+    torch.manual_seed(0)
+    source, x = Ranked(), randn(3, 3, 8, 8)
+    model = load_onnx(export(source, x[:1], tmp_path / "net.onnx"))
+    torch.testing.assert_close(differentiate(model, x), differentiate(source, x))
+    assert not model.cache.needs_loop
