@@ -1,5 +1,6 @@
 """What skl2onnx puts round a network from scikit-learn. Trees and the rest of ai.onnx.ml have no gradient here."""
 
+import torch
 from torch import Tensor
 
 from feint.importers.onnx.operators.table import operator
@@ -20,4 +21,4 @@ def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
 
 @operator("ai.onnx.ml.Scaler")
 def scaler(x: Tensor, *, offset: list[float], scale: list[float]) -> Tensor:
-    return (x - x.new_tensor(offset)) * x.new_tensor(scale)
+    return (x - torch.tensor(offset, device=x.device)) * torch.tensor(scale, device=x.device)
