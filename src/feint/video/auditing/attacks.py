@@ -42,7 +42,7 @@ def _fit_best(attacks: Sequence[Universal], case: Case) -> tuple[Universal, Pert
     """Chosen on training clips, so that nothing is fitted to the test clips."""
     if len(attacks) == 1:
         return attacks[0], attacks[0].fit_on(case.known)
-    trial, results = case.known.on(case.known.clips.subset(case.sample(case.known, TRIAL_CLIPS))), []
+    trial, results = case.known.subset(case.sample(case.known, TRIAL_CLIPS)), []
     clean = score_clips(trial)
     for attack in attacks:
         scores = score_clips(trial, perturbation := attack.fit_on(case.known))

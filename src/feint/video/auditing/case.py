@@ -124,7 +124,7 @@ class Case:
         self, name: str, attack: Attack | None, threat: Perturbation | PerInstance, rows: Sequence[int] | None = None
     ) -> AttackResult:
         """Scores these rows of the test clips, or all, under the attack's `threat`, and adds that to the evidence."""
-        job, began = self.test if rows is None else self.test.on(self.test.clips.subset(rows)), time.perf_counter()
+        job, began = self.test if rows is None else self.test.subset(rows), time.perf_counter()
         shown, gains, stuck, example = [], [torch.empty(0)], list[Tensor](), self.richest[0] if rows is None else -1
 
         pasted = list[bool]()

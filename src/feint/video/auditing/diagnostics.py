@@ -115,7 +115,7 @@ def unbounded(case: Case) -> Diagnostic:
     if case.limits.eps >= attack.eps and case.limits.frames is None:
         scores = case.attack("unbounded", attack, attack, rows).scores
     else:  # noise beyond the audit's limits is no evidence
-        scores = score_clips(case.test.on(case.test.clips.subset(rows)), attack)
+        scores = score_clips(case.test.subset(rows), attack)
     left = max(scores.kept(case.clean.subset(rows)).values(), default=0)
     advice = "" if left <= MARGIN else " The attacks are getting stuck, so the detector may be weaker than it looks."
     message = f"With a budget of 64/255, no class keeps more than {percent(left)} of its AP.{advice}"

@@ -37,7 +37,7 @@ def move_near(patch: Pasted, position: tuple[float, float], width: int, height: 
 def probe(case: Case) -> dict[str, Any]:
     """Each row's `map` is with the audit's own perturbation cut down or moved, and `refitted` with one made for it."""
     rows, refits = case.sample(case.test, case.effort.probed), case.effort.refits
-    job = case.test.on(case.test.clips.subset(rows))
+    job = case.test.subset(rows)
 
     def score(perturbation: Perturbation, moved: bool = False) -> float | None:
         """A patch that has `moved` is outside the audit's limits. All else is evidence."""
