@@ -44,8 +44,9 @@ def test_a_video_audit_probes_and_tunes_the_model_once(counts, tmp_path):
     assert counts["probed", model] == counts["tuned", model] == 1
 
 
-def test_restarts_batches_and_later_calls_replay_one_step(counts):
+@pytest.mark.parametrize(("steps", "kinds"), [(50, 1), (None, 2)])  # the opening runs have a schedule of their own
+def test_restarts_batches_and_later_calls_replay_one_step(steps, kinds, counts):
     x, y = DATA.test.x, DATA.test.y
     with evaluation.prepare_classifier(toys.Linear(x, y), x, y, None, "cpu") as model:
-        fooled = [bool(series.PGD(eps=eps, batch_size=16)(model, x, y).fooled.any()) for eps in (0.01, 1)]
-    assert fooled == [False, True] and sum(kind == "replay" for kind, _ in counts) == 1
+        fooled = [bool(series.PGD(eps=eps, steps=steps, batch_size=16)(model, x, y).fooled.any()) for eps in (0.01, 1)]
+    assert fooled == [False, True] and sum(kind == "replay" for kind, _ in counts) == kinds

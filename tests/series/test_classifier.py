@@ -130,7 +130,9 @@ def test_a_gradient_that_is_partly_hidden_is_not_robustness(hide, audit):
             attack(model, X, Y)
     with pytest.raises(FeintError, match="gradient"):
         series.adversarial_training(model, DATA.train, updates=1, quiet=True)
-    assert not audit(model, DATA, eps=0.01, attacks="pgd", fail_under=0.5, limit=6).gate["passed"]
+    gated = partial(audit, model, DATA, eps=0.01, attacks="pgd", fail_under=0.5, limit=6)
+    assert not gated(queries=1000).gate["passed"]
+    assert not (report := gated()).gate["passed"] or "More queries won nothing more" in " ".join(report.details)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ NO_PROOF = (
     "stronger attack, another kind of change or other data may do more harm."
 )
 
+LONGER = "Raise --effort, or in Python pass the attack with a higher ceiling."
+
 
 @dataclass(frozen=True)
 class Diagnostic:

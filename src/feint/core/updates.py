@@ -40,6 +40,22 @@ class Steepest:
 
 
 @dataclass(frozen=True)
+class Annealed:
+    """`Steepest` with momentum, and a rate that falls by the same factor at each step, to `decay` times itself.
+
+    It spends as long on each order of magnitude. A model that takes logarithms is often won by the finest steps.
+    """
+
+    norm: Norm
+    momentum: float
+    decay: float
+
+    def __call__(self, z: Tensor, direction: Tensor, outcome: Outcome, state: State) -> Tensor:
+        velocity = remember(state, "velocity", normalise(direction), self.momentum)
+        return z + state["rate"] * batch_view(self.decay ** state["time"], z) * steepest(velocity, self.norm)
+
+
+@dataclass(frozen=True)
 class Adam:
     """Kingma and Ba 2015, at a `rate` that eases to `decay` times itself."""
 

@@ -122,6 +122,10 @@ class AuditOptions(ThreatOptions, ModelOptions, WeightsOptions, CommonAuditOptio
     target: Annotated[
         str | int | Sequence[str] | None, Option("CLASS", "The class that attacks must reach.", repeated=True)
     ]
+    surrogate: Annotated[Any, Option("MODEL", "A differentiable twin of a model that gives no gradients.")]
+    queries: Annotated[
+        int | None, Option("N", "The most queries that an attack spends on a series. [default: by effort]", parse=int)
+    ]
     guides: Annotated[
         Sequence[Any],
         Option("MONITOR", "A further monitor for attacks to hide from.", (), flag="--guide", repeated=True),

@@ -19,6 +19,7 @@ from feint.series.checking import check
 from feint.series.classifier import Classifier
 from feint.series.data import Data
 from feint.series.evaluation import evaluate
+from feint.series.gradients import Differences
 from feint.series.hardening.training import adversarial_training
 from feint.series.loading import info, load
 from feint.series.monitors.base import Monitor
@@ -38,6 +39,7 @@ __all__ = [
     "Classifier",
     "Custom",
     "Data",
+    "Differences",
     "Harmonic",
     "Hypercone",
     "Job",

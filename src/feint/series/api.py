@@ -25,6 +25,7 @@ def audit(model: Any, data: Data, *, called: Invocation | None = None, **options
             - `weights`: a safetensors file to load into a copy of the model.
             - `attacks`: names, attacks, or a dict of attacks by name, in place of the effort's.
             - `target`: the name of the class to reach, or with several labels a series, a list of them.
+            - `surrogate`: a differentiable twin of a model without gradients. `queries` caps what attacks spend on one.
             - `guides` join the built-in ones, and `judges` replace them.
             - `fail_under`: the robust accuracy that every class needs to pass the gate.
             - `limit`, `effort`, `seed`, `device`, `quiet`.

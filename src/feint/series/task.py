@@ -1,7 +1,7 @@
 """What the audit and the hardening run need to know about time-series classifiers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -29,7 +29,7 @@ from feint.series.auditing.measures import Measures
 from feint.series.auditing.sections import write_sections
 from feint.series.classifier import Classifier
 from feint.series.data import Data
-from feint.series.estimators import is_estimator
+from feint.series.gradients import Differences, gives_no_gradient
 from feint.series.hardening import guard
 from feint.series.hardening import wording as hardening_wording
 from feint.series.hardening.methods import METHODS
@@ -65,6 +65,7 @@ class SeriesTask:
             request.read_target(options["target"], data),
         )
         choose("method", options["method"], METHODS)
+        require(options["queries"] is None or options["queries"] >= 100, "--queries must be at least 100.")
         require(options["judges"], "An audit needs at least one judge.")
         generator = torch.Generator().manual_seed(options["seed"])
         self.rows = data.test.sample(count_tested(options, self.effort.tested), generator)
@@ -77,6 +78,12 @@ class SeriesTask:
         for name in ("prepare", "weights") if builtin else ():
             require(self.options.get(name) is None, f"--{name} is for a trained model. Pass yours with --model.")
         return None if builtin else self._adapt(load_classifier(self.source, self.options["weights"]))
+
+    @cached_property
+    def surrogate(self) -> Classifier | None:
+        """It reads series as the model does, but may well return logits where that returns probabilities."""
+        source = self.options["surrogate"]
+        return None if source is None else replace(self._adapt(load_classifier(source, None)), output=None)
 
     @cached_property
     def monitors(self) -> dict[str, Any]:
@@ -95,17 +102,21 @@ class SeriesTask:
     @contextmanager
     def open_case(self, adapter: Classifier, plan: Plan) -> Iterator[Case]:
         test, seed = self.data.test[self.rows], self.options["seed"]
-        with prepare_for_data(adapter, self.known, self.options["device"], test.x) as model:
-            yield Case(
-                model, self.stats, self.known, test, self.limits, self.effort, seed, self.target, **self.monitors
-            )
+        with ExitStack() as opened:
+            model = opened.enter_context(prepare_for_data(adapter, self.known, self.options["device"], test.x))
+            twin = None
+            if self.surrogate is not None:
+                twin = opened.enter_context(prepare_for_data(self.surrogate, self.known, model.device))
+                require(not gives_no_gradient(twin), "--surrogate needs a model that gives gradients.")
+            given = {"surrogate": twin, "queries": self.options["queries"], **self.monitors}
+            yield Case(model, self.stats, self.known, test, self.limits, self.effort, seed, self.target, **given)
 
     def complete_plan(self, case: Case, plan: Plan) -> Plan:
         if plan:  # the user's own attacks keep their budget, but take the audit's other limits
             limits = {name: value for name, value in case.settings("eps", "norm").items() if value is not None}
             return {_rename(name, own): own and _confine(own, limits, case.test.x) for name, own in plan.items()}
-        if is_estimator(case.classifier.model) or case.classifier.signature.labels:
-            return dict.fromkeys(WITHOUT_GRADIENTS)
+        if isinstance(case.gradient, Differences):  # the other attacks take several times as many gradients as PGD
+            return dict.fromkeys(["pgd", *WITHOUT_GRADIENTS][bool(case.classifier.signature.labels) :])
         others = [name for name in list_attacks("series") if name != CONTROL]
         return dict.fromkeys(self.effort.attacks or [*STANDARD, *others])
 

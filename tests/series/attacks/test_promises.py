@@ -181,9 +181,14 @@ def test_it_reads_other_kinds_of_output(make, head):
 )
 def test_a_hidden_gradient_is_never_taken_for_robustness(make, hide):
     model, attack = toys.Wrapped(LINEAR, lambda inner, x: inner(hide(x))), make()
-    if attack.gradients:
+    x, y = X[:4], Y[:4]
+    if attack.gradients and not torch.equal(
+        hide(X), X
+    ):  # it is flat between steps, so no fine difference shows a slope
         with pytest.raises(FeintError, match="gradient"):
             attack(model, X, Y)
+    elif attack.gradients:
+        assert torch.equal(attack(model, x, y).fooled, attack(LINEAR, x, y).fooled)
     else:
         assert torch.equal(attack(model, X, Y).fooled, attack(LINEAR, X, Y).fooled)
 

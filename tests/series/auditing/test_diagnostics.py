@@ -50,15 +50,10 @@ def test_a_model_without_gradients_is_not_reported_as_robust(audit, model):
     assert report.attacks["boundary"]["queries"] <= 1000 and report.attacks["natural-blackbox"]["success"] == 1
 
 
-def test_series_that_hold_without_gradients_leave_the_audit_inconclusive(audit):
-    report = audit(wrapped(lambda inner, x: inner(x.detach())), DATA, eps=0.01, attacks="pgd", fail_under=0.5, limit=8)
-    assert report.robust_accuracy == 1 and not report.conclusive and not report.gate["passed"]
-
-
 @pytest.mark.parametrize("mask", [None, [[True], [False]]])
 def test_a_gradient_that_is_missing_on_one_channel(audit, mask):
     model = wrapped(lambda inner, x: inner(torch.cat([(x[:, :1] * 1000).round() / 1000, x[:, 1:]], 1)))
-    report = audit(model, DATA, eps=0.01, mask=mask, attacks="pgd", limit=6)
+    report = audit(model, DATA, eps=0.01, mask=mask, attacks="pgd", limit=6, queries=1000)
     assert "gradients" in failed(report) and not report.conclusive
 
 
@@ -76,9 +71,11 @@ def test_a_loss_that_is_still_climbing(audit):
     y = torch.arange(24) % 2
     x = torch.linspace(0.85, 1.22, 38) - 2 + 2 * y[:, None] + 1e-4 * torch.arange(24.0)[:, None]
     data, peak = series.Data(x, y, x + 0.005, y), wrapped(lambda inner, x: x.amax((1, 2)) - 1)
+    for short in (series.PGD(eps=0.3, steps=60), series.PGD(eps=0.3, ceiling=16)):
+        report = audit(peak, data, eps=0.3, attacks=[short])
+        assert "convergence" in failed(report) and not report.conclusive
     report = audit(peak, data, eps=0.3, attacks="pgd")
-    assert "convergence" in failed(report) and not report.conclusive
-    assert "convergence" not in failed(audit(peak, data, eps=0.3, attacks="pgd", effort="standard"))
+    assert "convergence" not in failed(report) and report.attacks["pgd"]["success"] == 0.5
 
 
 def test_gradients_that_mislead(audit):

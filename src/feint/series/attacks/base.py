@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self, final
 
 import numpy as np
@@ -17,6 +17,7 @@ from feint.series.attacks.limits import Limits
 from feint.series.attacks.run import Result, Run
 from feint.series.classifier import Classifier
 from feint.series.evaluation import prepare_classifier
+from feint.series.gradients import Differences, Twin, gives_no_gradient
 from feint.series.monitors.base import Monitor
 from feint.series.tensors import as_labels, as_series
 
@@ -28,7 +29,7 @@ PER_ROW = ("eps", "step_size", "scale", "smoothness", "l2", "conceal")
 class Attack(Limits, shared.Attack, ABC):
     """Settings that are called as `attack(model, x, y)` and give a `Result`. A new attack implements `search`.
 
-    An attack that needs gradients raises an error on a model that hides them.
+    An attack that needs gradients raises an error on a model that hides them, if they can't be estimated finely.
 
     Args:
         eps: The budget: the largest `norm` of a change. Like all sizes it is in the series' own units, as one number
@@ -40,6 +41,8 @@ class Attack(Limits, shared.Attack, ABC):
         target: The label to reach: a class index, or zeros and ones where series have several labels. A series that
             doesn't reach it comes back unchanged.
         guides: The monitors that the attack may look at.
+        gradient: `Differences`, to estimate gradients by querying the model. That is the default for a model whose
+            scores are smooth but have no gradient, such as one in NumPy.
         seed: Seeds its random starts and queries.
         batch_size: How many series to search at once. By default, as many as fit.
         device: Where to search. By default, where the model is.
@@ -56,6 +59,7 @@ class Attack(Limits, shared.Attack, ABC):
 
     target: int | Sequence[int] | None = None
     guides: Sequence[Monitor] = ()
+    gradient: Differences | Twin | None = None
 
     task = "series"
     minimises: ClassVar[bool] = False
@@ -76,6 +80,11 @@ class Attack(Limits, shared.Attack, ABC):
     def polish(self, job: Job, change: Tensor) -> SearchResult:
         """Searches in float32 where half precision ended on a `change` that narrowly missed."""
         return self.search(job)
+
+    @property
+    def most_gradients(self) -> int:
+        """How many gradients one series can take, which sets what estimating them costs."""
+        return int(getattr(self, "steps", 1)) + 1
 
     def settings(self, x: Tensor) -> dict[str, Tensor | float]:
         """What goes into each series' state, and so may differ within a grid: numbers, or (C, 1) tensors."""
@@ -104,6 +113,9 @@ class Attack(Limits, shared.Attack, ABC):
             labels = as_labels(y, len(series))
             device = first.device or device_of(Classifier.of(model).model, series.device)
             with prepare_classifier(model, series, labels, None, device) as prepared:
+                if first.gradients and first.gradient is None and gives_no_gradient(prepared):
+                    estimate = Differences(seed=first.seed).fit(prepared)
+                    attacks = [replace(attack, gradient=estimate) if estimate.fine else attack for attack in attacks]
                 (run := Run(attacks, prepared, series, labels, trace)).search()
                 run.check_gradients(first._query)
         return [_match_input(result, x) for result in run.results()]

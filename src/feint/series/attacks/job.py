@@ -10,12 +10,16 @@ from torch import Tensor
 
 from feint.core.budget import Budget
 from feint.core.engine import Tuned
+from feint.core.norms import TINY, dot, steepest
 from feint.core.progress import part_of
 from feint.core.search import SearchResult, Stepper, make_replay, search
 from feint.core.spaces import Additive, precise_input
-from feint.core.step import State
+from feint.core.step import State, gradient
 from feint.series.classifier import Classifier
 from feint.series.evaluation import PreparedClassifier
+
+ALL = -1
+"""The rival that stands for every class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +91,28 @@ class Job:
         return self.model(precise_input(state) + change)
 
     def loss(self, logits: Tensor, state: State) -> Tensor:
-        """The log-odds that the attack has won: smooth, for climbing."""
+        """The log-odds that the attack has won, by the state's `rival` class if it names one: smooth, for climbing."""
         loss = self.classifier.loss(logits, state["y"])
-        return -loss if self.targeted else loss
+        if self.targeted or "rival" not in state:
+            return -loss if self.targeted else loss
+        margins = self.classifier.margins(logits, state["y"]).gather(1, state["rival"].clamp_min(0)[:, None])
+        return torch.where(state["rival"] == ALL, loss, -margins[:, 0])
 
     def lead(self, logits: Tensor, state: State, *, exact: bool = False) -> Tensor:
         """Above zero once the attack has won by more than rounding could undo."""
         margin = self.classifier.margin(logits, state["y"])
         return (margin if self.targeted else -margin) - self.slack(exact=exact)
+
+    def nearest_rivals(self, most: int) -> Tensor:
+        """(rivals, N): the nearest classes, by margin over slope, which is the distance on a linear model."""
+        z = torch.zeros_like(self.x, requires_grad=True)
+        margins = self.classifier.margins(self.logits(self.space(z, self.state), self.state), self.state["y"])
+        count = 1 if self.targeted else min(margins.shape[1] - (not self.classifier.multilabel), 32)
+        margins, rivals = margins.topk(count, largest=False)
+        if count > most:
+            slopes = [dot(g := gradient(margin, z), steepest(g, self.budget.norm)).flatten() for margin in margins.T]
+            rivals = rivals.gather(1, (margins / torch.stack(slopes, 1).clamp_min(TINY)).argsort(1)[:, :most])
+        return rivals.T
 
     def slack(self, *, exact: bool) -> float:
         """Room for the error of the fastest path, or of float32."""

@@ -97,6 +97,10 @@ class Natural(_Natural):
         own: dict[str, Any] = {"steps": case.effort.scaled(40), "guides": case.monitoring.guides}
         return [cls(**own | case.natural_settings() | fixed)]
 
+    @property
+    def most_gradients(self) -> int:
+        return (len(self.spaces) or 4) * (self.steps + 1)
+
     def search(self, job: Job) -> SearchResult:
         x, state = self.prepare(job)
         spaces = self.spaces or (

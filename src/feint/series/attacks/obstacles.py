@@ -12,6 +12,7 @@ from feint.core.norms import batch_view
 from feint.core.spaces import precise_input
 from feint.series.attacks.job import Job
 from feint.series.evaluation import PreparedClassifier, score, score_as_searched
+from feint.series.gradients import Forward
 from feint.series.models.base import moments
 
 BISECTIONS, BLOCK_QUERIES = 24, 128
@@ -20,13 +21,21 @@ HIDDEN = 0.08
 """The share of the variance of the margin's changes that a gradient may fail to explain."""
 
 
-def find_flat(model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budget, by_channel: bool = False) -> Tensor:
+def find_flat(
+    model: PreparedClassifier,
+    x: Tensor,
+    y: Tensor,
+    budget: Budget,
+    by_channel: bool = False,
+    logits: Forward | None = None,
+) -> Tensor:
     """(N,): whether a series' gradient is missing, zero or not finite where it may change.
 
     `by_channel` also looks for a channel that matters, though none of the many series has a gradient there.
+    `logits` takes the place of the model's own, where gradients are estimated.
     """
     free = budget.free(x)
-    peaks = torch.where(free, _find_slopes(model, x, y), 0).abs().amax(2)
+    peaks = torch.where(free, _find_slopes(model, logits, x, y), 0).abs().amax(2)
     flat = ~peaks.isfinite().all(1) | (peaks == 0).all(1)
     silent = (peaks == 0).all(0)[:, None] & free
     if by_channel and silent.any() and not flat.all():
@@ -35,24 +44,26 @@ def find_flat(model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budget, b
     return flat & free.flatten(1).any(1)
 
 
-def hides_gradient(model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budget) -> bool:
+def hides_gradient(
+    model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budget, logits: Forward | None = None
+) -> bool:
     """Whether a fair part of what moves the model's answer is missing from its gradient, as when it rounds its input.
 
     Along any path, a sound gradient adds up to the change in the margin (Sundararajan et al. 2017, Axiomatic
     attribution for deep networks). What is left over counts only if a path beside it leaves the same, since rounding
     errors and randomness don't. A few coarse paths clear most models, and the rest get many fine ones.
     """
-    if not model.adapter.differentiable or model.adapter.is_built_in:
+    if logits is None and (not model.adapter.differentiable or model.adapter.is_built_in):
         return not model.adapter.differentiable
-    changes, left = _integrate_gradient(model, x, y, budget, paths=8, points=4)
+    changes, left = _integrate_gradient(model, logits, x, y, budget, paths=8, points=4)
     if left.square().sum() <= HIDDEN / 2 * changes.square().sum():
         return False
     # More points on the same paths clear a network with sharp bends, at a quarter of the cost of the full test.
-    changes, left = _integrate_gradient(model, x, y, budget, paths=8, points=24)
+    changes, left = _integrate_gradient(model, logits, x, y, budget, paths=8, points=24)
     allowed = HIDDEN * changes.square().mean(0).sum()
     if left.prod(0).sum() <= allowed / 2 and left.square().mean(0).sum() <= 2 * allowed:
         return False
-    changes, left = _integrate_gradient(model, x, y, budget, paths=24, points=32)
+    changes, left = _integrate_gradient(model, logits, x, y, budget, paths=24, points=32)
     return bool(
         left.prod(0).sum() > HIDDEN * changes.square().mean(0).sum()
         and torch.cosine_similarity(left[0], left[1], 0) > 0.7
@@ -60,7 +71,7 @@ def hides_gradient(model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budg
 
 
 def _integrate_gradient(
-    model: PreparedClassifier, x: Tensor, y: Tensor, budget: Budget, paths: int, points: int
+    model: PreparedClassifier, logits: Forward | None, x: Tensor, y: Tensor, budget: Budget, paths: int, points: int
 ) -> tuple[Tensor, Tensor]:
     """(2, paths) each: the margin's change along pairs of parallel random paths, and what the gradient misses of it."""
     rows = torch.linspace(0, len(x) - 1, paths).long().repeat(2)
@@ -69,19 +80,23 @@ def _integrate_gradient(
     centre, reach = 0.03 * spread * signs[0], 0.2 * spread * signs[1, :paths].repeat(2, 1, 1)
     start, end = (limits.apply(centre + side * reach, x) for side in (-1, 1))
     before, after = (model.adapter.margin(score_as_searched(model, series), y) for series in (start, end))
-    slopes = sum(_find_slopes(model, start.lerp(end, (k + 0.5) / points), y).nan_to_num(0, 0, 0) for k in range(points))
+    slopes = sum(
+        _find_slopes(model, logits, start.lerp(end, (k + 0.5) / points), y).nan_to_num(0, 0, 0) for k in range(points)
+    )
     left = after - before - (slopes / points * (end - start).nan_to_num()).sum((1, 2))
     left = left.masked_fill(left.abs() < 1e-5 * before.abs(), 0)  # all that a nearly flat series shows is rounding
     usable = left.isfinite().view(2, paths).all(0)
     return (after - before).view(2, paths)[:, usable].double(), left.view(2, paths)[:, usable].double()
 
 
-def _find_slopes(model: PreparedClassifier, x: Tensor, y: Tensor) -> Tensor:
+def _find_slopes(model: PreparedClassifier, logits: Forward | None, x: Tensor, y: Tensor) -> Tensor:
     """The gradient of each series' margin, with NaN where it is."""
 
     def find(rows: range) -> Tensor:
         batch = x[rows.start : rows.stop].to(model.device, copy=True).requires_grad_()
-        margin = model.adapter.margin(model.adapter.logits(batch), y[rows.start : rows.stop].to(model.device)).sum()
+        margin = model.adapter.margin(
+            (logits or model.adapter.logits)(batch), y[rows.start : rows.stop].to(model.device)
+        ).sum()
         slope = torch.autograd.grad(margin, batch, materialize_grads=True)[0] if margin.requires_grad else 0 * batch
         return slope.detach().to(x.device)
 

@@ -79,7 +79,9 @@ class Transfer(Smallest):
         return self.walk(job, self.transfer(job), TRIES * len(self.surrogates))
 
     def transfer(self, job: Job) -> list[Tensor]:
-        shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Smallest)}
+        shared: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(Smallest)} | {
+            "gradient": None
+        }
         attack = Minimal(rivals=1, restarts=0, steps=15, **shared)
         x, y, changes = job.x, job.state["label"], []
         for surrogate in self.surrogates:

@@ -20,6 +20,7 @@ from feint.importers.base import ImportedModel
 from feint.series.attacks.job import Job
 from feint.series.attacks.obstacles import find_finite_range, find_flat, hides_gradient
 from feint.series.evaluation import PreparedClassifier, score, score_clean
+from feint.series.gradients import Differences
 
 if TYPE_CHECKING:
     from feint.series.attacks.base import Attack
@@ -95,12 +96,14 @@ class Run:
         rows = (attempted & (~self._won() | self.attack.minimises)).nonzero()[:, 0]
         if not self.attack.gradients or not len(rows):
             return
-        x, aim, budget = self.x[rows], self.aim[rows], self.attack.budget(self.x)
+        x, aim, budget, source = self.x[rows], self.aim[rows], self.attack.budget(self.x), self.attack.gradient
+        logits = None if source is None else source.attach(self.model)
         flat = self.notes["flat"] = torch.zeros_like(attempted)
-        flat[rows] = find_flat(self.model, x, aim, self._budget_of(rows)) & ~self._won(rows=rows)
+        flat[rows] = find_flat(self.model, x, aim, self._budget_of(rows), logits=logits) & ~self._won(rows=rows)
         mostly_flat = 2 * flat.sum() > attempted.sum() and not self.attack.exhaustive
+        is_blurred = isinstance(source, Differences) and not source.fine  # so it can't add up to the model's changes
         require(
-            not mostly_flat and not hides_gradient(self.model, x, aim, budget),
+            not mostly_flat and (is_blurred or not hides_gradient(self.model, x, aim, budget, logits)),
             f"{explain_missing_gradient(self.model.adapter.signature.backward_error)}, wholly or in part, which isn't "
             f"robustness, and {type(self.attack).__name__} needs one. Use series.Boundary, which only queries the "
             "model, or series.audit, which falls back on it.",
@@ -137,6 +140,8 @@ class Run:
     def _make_job(self, half: bool) -> Job:
         attack, model = self.attack, self.model
         path, exact = (model.tuner.path(tuned=attack.tuned, half=half) for half in (half, False))
+        if attack.gradient is not None and attack.gradients:
+            path = exact = replace(model.tuner.plain, forward=attack.gradient.attach(model))
         guides = [model.tune_guide(guide).path(tuned=attack.tuned, half=half) for guide in attack.guides]
         # Logits with a large offset suggest large errors, but room for those mustn't add much to a change.
         usual_margin = float(model.adapter.margin(self.clean, self.y).abs().median())

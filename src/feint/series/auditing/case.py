@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +18,10 @@ from feint.series.attacks.obstacles import find_flat, hides_gradient
 from feint.series.attacks.run import Result
 from feint.series.auditing.effort import Effort
 from feint.series.auditing.monitoring import Monitoring
+from feint.series.auditing.querying import cap_queries
 from feint.series.classifier import Classifier
 from feint.series.evaluation import PreparedClassifier, score_clean
+from feint.series.gradients import Differences, Twin, gives_no_gradient
 from feint.series.metrics import SMALL, TrainStats
 from feint.series.monitors.base import Monitor
 from feint.series.protocol import select
@@ -55,7 +57,7 @@ class AttackResult(evidence.AttackResult):
 class Case:
     """`test` holds the series under audit, and `known` the sample of training series to fit things on.
 
-    `guides` and `judges` are the user's. Attacks get this in `for_audit`.
+    `guides`, `judges`, the `surrogate` and the cap on `queries` are the user's. Attacks get this in `for_audit`.
     """
 
     model: PreparedClassifier
@@ -68,6 +70,8 @@ class Case:
     target: int | list[int] | None = None
     guides: Sequence[Any] = ()
     judges: Sequence[Any] = ()
+    surrogate: PreparedClassifier | None = None
+    queries: int | None = None
     make_monitoring: Callable[["Case"], Monitoring] = Monitoring
     evidence: Evidence[AttackResult] = field(default_factory=Evidence)
 
@@ -116,6 +120,18 @@ class Case:
         """Whether the model gives gradients, but they leave out much of what moves its answer."""
         return not self.blind.all() and hides_gradient(self.model, self.test.x, self.test.y, self.budget)
 
+    @cached_property
+    def gradient(self) -> Differences | Twin | None:
+        """What supplies the attacks' gradients where the model's own won't do."""
+        if self.surrogate is not None and (self.blind.any() or self.misleading):
+            return Twin(self.surrogate.adapter.logits)
+        return Differences(seed=self.seed).fit(self.model) if gives_no_gradient(self.model) else None
+
+    @property
+    def most_queries(self) -> int:
+        """What one attack may spend on one series."""
+        return self.queries or self.effort.queries
+
     def settings(self, *left_out: str) -> dict[str, Any]:
         """What every attack of this audit is given."""
         shared = {field.name: getattr(self.limits, field.name) for field in fields(Limits)}
@@ -147,6 +163,10 @@ class Case:
         listed: bool = False,
     ) -> AttackResult:
         """Attacks these rows of the test series, or all, and adds the result to the evidence."""
+        if attack.gradients and attack.gradient is None and self.gradient is not None:
+            attack = replace(attack, gradient=self.gradient)
+        if attack.gradient is not None or self.queries is not None:
+            attack = cap_queries(attack, self.most_queries, self.test.x[0].numel())
         series, began = self.test if rows is None else self.test[rows], time.perf_counter()
         result = attack(self.model, series.x, series.y)
         seconds, rows = time.perf_counter() - began, torch.arange(len(series)) if rows is None else rows

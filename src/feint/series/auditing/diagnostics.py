@@ -14,15 +14,17 @@ from feint.series.attacks.ifgsm import IFGSM
 from feint.series.attacks.minimal import Minimal
 from feint.series.attacks.queries import Boundary
 from feint.series.auditing.case import INSIDE, Case
+from feint.series.auditing.querying import query_further
 from feint.series.evaluation import score
+from feint.series.gradients import Differences, Twin
 from feint.series.leakage import count_shared
 from feint.series.metrics import share
 
 
 def diagnose(case: Case, caught: float) -> list[Diagnostic]:
     """`caught` is the share of plain iFGSM examples that the judges catch."""
-    searched = unbounded(case)  # it adds to the evidence that the other checks read
-    before = [accuracy(case), gradients(case), finite(case), determinism(case), coverage(case), convergence(case)]
+    queried, searched = gradients(case), unbounded(case)  # these add to the evidence that the other checks read
+    before = [accuracy(case), queried, finite(case), determinism(case), coverage(case), convergence(case)]
     return [*before, blackbox(case), searched, leakage(case), judges(caught), discriminators(case)]
 
 
@@ -50,13 +52,19 @@ def gradients(case: Case) -> Diagnostic:
     blind = case.blind & case.at_stake
     if not blind.any():
         return Diagnostic("gradients", True, "The model gives a usable gradient for every series that it gets right.")
-    held = int((blind & case.held()).sum())
+    doubt, how = int(query_further(case).sum()), "attacks that only query the model"
+    if case.gradient is not None:
+        how += " and the surrogate's gradients" if isinstance(case.gradient, Twin) else " and finite differences"
+    outcome = (
+        "More queries won nothing more." if (blind & case.held()).any() else "None of those series withstood them."
+    )
+    if doubt:
+        outcome = f"{doubt} that withstood them may yet fall. Raise --queries or --effort, or pass --surrogate."
     message = (
         f"{explain_missing_gradient(case.classifier.signature.backward_error)} for {int(blind.sum())} series, which "
-        f"isn't robustness. The audit fell back on attacks that only query the model. {held or 'None'} of those series "
-        f"withstood them{', and may yet fall to a stronger attack' if held else ''}."
+        f"isn't robustness. The audit fell back on {how}. {outcome}"
     )
-    return Diagnostic("gradients", False, message, decisive=held > 0)
+    return Diagnostic("gradients", False, message, decisive=doubt > 0)
 
 
 def finite(case: Case) -> Diagnostic:
@@ -88,15 +96,27 @@ def coverage(case: Case) -> Diagnostic:
 
 
 def convergence(case: Case) -> Diagnostic:
-    """A series is in doubt if twice the gain of PGD's last quarter would have been enough."""
-    held, climbing = case.held(case.evidence.listed.values()), torch.zeros_like(case.correct)
+    """A search that chooses its own length says where it was cut off. With a fixed one that can only be guessed: a
+    series is in doubt if twice the gain of the last quarter would have been enough."""
+    held = case.held(case.evidence.listed.values())
+    cut_off, climbing = torch.zeros_like(held), torch.zeros_like(held)
+    patient = [found for found in case.evidence.listed.values() if "gaining" in found.result.notes]
+    for found in patient:
+        cut_off |= held & found.result.notes["gaining"] & found.attack.exhaustive & ~_is_far(found.spent)
+    if cut_off.any():
+        message = f"A search was still gaining at its ceiling on {int(cut_off.sum())} series that held."
+        advice = "Raise --queries or --effort." if isinstance(case.gradient, Differences) else checks.LONGER
+        return Diagnostic("convergence", False, f"{message} {advice}")
     for found in case.evidence.listed.values():
         if found.attack.exhaustive and "late_gain" in (notes := found.result.notes):
             climbing |= held & (notes["merit"] + 2 * notes["late_gain"] > 0)
-    if climbing.sum() <= max(0.25 * int(held.sum()), 0.05 * len(held)):
-        return Diagnostic("convergence", True, "PGD had levelled off on the series that held, or on all but a few.")
-    message = f"PGD's loss was still climbing at its last steps on {int(climbing.sum())} series that held."
-    return Diagnostic("convergence", False, f"{message} Give it more steps, or pass --effort thorough.")
+    if climbing.sum() > max(0.25 * int(held.sum()), 0.05 * len(held)):
+        message = f"PGD's loss was still climbing at its last steps on {int(climbing.sum())} series that held."
+        return Diagnostic("convergence", False, f"{message} Leave its steps out, so that it goes on while it gains.")
+    if any((found.result.notes["gaining"] & case.at_stake & found.attack.minimises).any() for found in patient):
+        message = "A search for the smallest change was still gaining at its ceiling, so some could be smaller."
+        return Diagnostic("convergence", False, f"{message} {checks.LONGER}", decisive=False)
+    return Diagnostic("convergence", True, "The searches had stopped gaining on the series that held.")
 
 
 def query_closest_calls(case: Case) -> None:
@@ -132,7 +152,9 @@ def unbounded(case: Case) -> Diagnostic:
     with task("Checking that some change fools the model"):
         rows = case.held(listed).nonzero()[:, 0]
         if len(rows) and not any(found.attack.exhaustive and found.attack.minimises for found in listed):
-            missed = int((case.attack("unbounded", Minimal(**settings), rows).spent <= INSIDE).sum())
+            missed = int(
+                (case.attack("unbounded", Minimal(**settings, **case.effort.patient), rows).spent <= INSIDE).sum()
+            )
             if missed > 0.03 * len(case.test):
                 message = f"A search with no budget found changes inside it for {missed} series that held. Add minimal."
                 return Diagnostic("unbounded", False, message)
@@ -190,3 +212,8 @@ def _withstood_gradients(case: Case) -> Tensor:
 def _has_budget_of(case: Case, attack: Attack) -> bool:
     eps = attack.budget(case.test.x).eps
     return eps is not None and attack.norm == case.limits.norm and torch.allclose(eps, case.eps)
+
+
+def _is_far(spent: Tensor) -> Tensor:
+    """Whether a series was won with a change of more than twice the budget."""
+    return spent.isfinite() & (spent > 2)

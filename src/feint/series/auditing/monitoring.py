@@ -75,8 +75,10 @@ class Monitoring:
         return fit_discriminator(case.known, self._make_weaker(family), **settings, **design)
 
     @cached_property
-    def surrogates(self) -> list[Network]:
-        """Two networks taught to copy the model, on blends of training series with noise added."""
+    def surrogates(self) -> list[Any]:
+        """The user's, or else two networks taught to copy the model, on blends of training series with noise added."""
+        if self.case.surrogate is not None:
+            return [self.case.surrogate.adapter]
         case, generator = self.case, torch.Generator().manual_seed(self.case.seed)
         x = case.known.x
         count = max(len(x), min(2000, (1 << 23) // x[0].numel()))

@@ -90,6 +90,7 @@ def record_settings(case: Case) -> dict[str, Any]:
     limits, classifier = case.limits, case.classifier
     return {
         "target": case.target,
+        "queries": case.queries,
         "bounds": limits.bounds and [as_json(bound) for bound in limits.bounds],
         "quantum": None if limits.quantum is None else as_json(limits.quantum),
         "mask": None if case.budget.mask is None else _find_spans(case.budget.mask),

@@ -12,7 +12,6 @@ from feint.core.errors import choose, require
 from feint.series import PGD, Attack, SimBA, Split
 from feint.series.attacks.paper import PaperAttack
 from feint.series.auditing.case import TRIAL_SERIES, Case
-from feint.series.auditing.effort import EFFORTS
 from feint.series.auditing.measures import describe_settings
 from feint.series.models import MODELS
 from feint.series.monitors.fitting import MONITORS
@@ -21,10 +20,13 @@ from feint.study.checks import call_with, check, keywords
 from feint.study.entries import Entry, combinations
 from feint.study.sources import Source
 
-NOT_SETTINGS = ("guides", "seed", "device", "reference", "surrogates", "conceal", "target")
+NOT_SETTINGS = ("guides", "seed", "device", "reference", "surrogates", "conceal", "target", "gradient")
 NATURAL_GUIDES = ["discriminator", "differences", "outlier"]
 SIZES = ("eps", "step_size")
 """In a grid these are in standard deviations, so that one grid serves every data set."""
+
+RELEASED_PGD = {"quick": (60, 3), "standard": (120, 3), "thorough": (480, 6)}
+"""The steps and runs that 0.1.0 gave PGD at each effort."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class AttackSpec:
 
     @property
     def _resets_restarts(self) -> bool:
-        """An audit's restarts suit its own steps only, so with others PGD works out its own."""
+        """Whether the entry gives PGD steps of its own, and leaves it to work out the restarts that suit them."""
         changed = bool(self._given & {"steps", "constant"})
         return self.attack == "pgd" and not self.follows_paper and "restarts" not in self._given and changed
 
@@ -147,25 +149,25 @@ class AttackSpec:
     def _apply(self, attack: Attack, point: Mapping[str, Any]) -> Attack:
         """The attack with the entry's settings, those of one point of its grid, and the cap."""
         settings = {name: value for name, value in self.settings.items() if name in _setting_types(attack)} | {**point}
-        if self._resets_restarts:
-            settings["restarts"] = None
         if (conceal := getattr(attack, "conceal", None)) is not None:
             own = {field.name: settings.pop(field.name) for field in fields(conceal) if field.name in settings}
             settings["conceal"] = replace(conceal, **own)
         if self.cap:
-            for name, most in (("steps", self.cap), ("queries", self.cap), ("restarts", self.cap - 1)):
+            if isinstance(attack, PGD) and not replace(attack, **settings).adaptive:
+                settings.setdefault("steps", attack.count)
+            for name in ("steps", "ceiling", "queries", "restarts"):
                 if count := settings.get(name, getattr(attack, name, None)):
-                    settings[name] = min(count, most)
+                    settings[name] = min(count, self.cap - (name == "restarts"))
         return replace(attack, **settings)
 
     def _was_misread(self, effort: str, norm: str) -> bool:
         """0.1.0 kept an audit's restarts and step size whatever the entry said, and chose among candidates first."""
         if self._resets_restarts:
-            level, cap = EFFORTS[effort], self.cap or 10**9
-            defaults = {"steps": level.scaled(40) * (level.restarts + 1), "constant": False, **self.settings}
+            (steps, given), cap = RELEASED_PGD[effort], self.cap or 10**9
+            defaults = {"steps": steps, "constant": False, **self.settings}
             points = (defaults | point for point in combinations(self.grid))
             runs = {PGD(eps=1, steps=min(point["steps"], cap), constant=point["constant"]).runs for point in points}
-            return runs != {min(level.restarts + 1, cap)}
+            return runs != {min(given, cap)}
         if self._resizes_steps and (self.grid.keys() & {"eps", "norm"} or norm == "l2"):
             return True
         has_candidates = re.fullmatch(r"sgm|ifgsm\+\w+|\w+\+(sum|hypercone)", str(self.attack))
