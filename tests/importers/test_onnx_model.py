@@ -165,14 +165,27 @@ def test_an_unknown_operator_is_named_and_onnxruntime_answers(tmp_path):
         differentiate(model, X)
 
 
+def test_wrong_scores_are_noticed_beside_large_boxes(tmp_path, monkeypatch):
+    monkeypatch.setitem(elementwise.UNARY, "Sigmoid", lambda x: torch.sigmoid(x / 2))
+    path = save(build("s = Sigmoid(x) b = Mul(x, wide) y = Concat<axis=1>(b, s)", wide=600.0), tmp_path)
+    with pytest.raises(FeintError, match="Sigmoid"):
+        differentiate(load_onnx(path), X)
+
+
+def test_log_scores_far_below_zero_keep_their_gradient(tmp_path):
+    model = load_onnx(save(build("z = Mul(x, steep) s = Sigmoid(z) y = Log(s)", steep=10.0), tmp_path))
+    (slope,) = torch.autograd.grad(model(x := X.clone().requires_grad_()).sum(), x)
+    torch.testing.assert_close(slope, 10 * torch.sigmoid(-10 * X))
+
+
 def test_a_disagreement_is_traced_to_its_operator(tmp_path, monkeypatch):
     monkeypatch.setitem(elementwise.UNARY, "Tanh", torch.sin)
     model = load_onnx(path := net(tmp_path))
     assert torch.equal(model(X), deployed(path, X))
     with pytest.raises(FeintError, match="disagree at the operator Tanh that makes 't'"):
         differentiate(model, X)
-    with pytest.raises(FeintError, match="Tanh"):
-        series.PGD(eps=1e-4)(model, X, model(X).argmax(1))
+    result = series.PGD(eps=3.0)(model, X, y := model(X).argmax(1))  # on finite differences
+    assert result.fooled.any() and torch.equal(result.fooled, deployed(path, result.adversarial).argmax(1) != y)
 
 
 def test_a_blank_input_doesnt_pass_for_the_check(tmp_path, monkeypatch):

@@ -103,11 +103,11 @@ def test_onnxruntime_gives_every_figure(path, known, unseen, monkeypatch):
     deployed = OnnxModel._run_deployed
 
     def lower(self, inputs):
-        return [deployed(self, inputs)[0] * torch.tensor([1, 1, 1, 1, 0.99, 1])[:, None]]
+        return [deployed(self, inputs)[0] * torch.tensor([1, 1, 1, 1, 0.9995, 1])[:, None]]
 
     monkeypatch.setattr(OnnxModel, "_run_deployed", lower)
     export(Toy("yolov8"), path, names=NAMES)
-    report = video.audit(path, known, unseen, attacks="instance-noise", eps=1 / 255, confidence=0.995, **QUICK)
+    report = video.audit(path, known, unseen, attacks="instance-noise", eps=1 / 255, confidence=0.9994, **QUICK)
     assert report.clean_map == 1 and report.found == 0 and report.conclusive
 
 

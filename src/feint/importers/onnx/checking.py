@@ -18,6 +18,9 @@ TOLERANCES = {"float32": (1e-3, 1e-2), "float16": (2e-2, 0.1), "int8": (0.15, 1.
 In int8, one value that rounds the other way moves all that follow it by a step.
 """
 
+FAINT = -8.0
+"""onnxruntime's sigmoid is right to about 1e-7, so its logarithm is rough below this."""
+
 
 def find_precision(graph: Graph, dtypes: Sequence[torch.dtype]) -> str:
     """The coarsest type that the graph computes in, as a key of `TOLERANCES`."""
@@ -27,21 +30,28 @@ def find_precision(graph: Graph, dtypes: Sequence[torch.dtype]) -> str:
     return "float16" if casts_down or any(widen(dtype) != dtype for dtype in dtypes) else "float32"
 
 
-def agrees(ours: Tensor, theirs: Tensor, precision: str, ranked: bool = False) -> bool:
-    """Integers are decisions, which a tie may turn, so the scores beside them speak for them.
-
-    Where a graph has `ranked` its rows, near ties may come in either order.
-    """
+def agrees(ours: Tensor, theirs: Tensor, precision: str, graph: Graph) -> bool:
+    """Integers are decisions, which a tie may turn, so the scores beside them speak for them."""
     if ours.shape != theirs.shape:
         return False
     if not theirs.is_floating_point():
         return True
-    if ranked and ours.ndim > 1 and agrees(ours.sort(1).values, theirs.sort(1).values, precision):
-        return True
+    sigmoids = {node.outputs[0] for node in graph.nodes if node.op == "Sigmoid"}
+    if any(node.op == "Log" and node.inputs[0] in sigmoids for node in graph.nodes):
+        ours, theirs = ours.clamp_min(FAINT), theirs.clamp_min(FAINT)
+    if ours.ndim > 1 and any(node.op == "TopK" for node in graph.nodes):  # near ties may come in either order
+        return _are_close(ours, theirs, precision) or _are_close(ours.sort(1)[0], theirs.sort(1)[0], precision)
+    return _are_close(ours, theirs, precision)
+
+
+def _are_close(ours: Tensor, theirs: Tensor, precision: str) -> bool:
+    """A detector's pixels would drown its scores, so those are also compared by themselves."""
     tolerance, floor = TOLERANCES[precision]
-    counted = theirs.abs() < 1e8  # neither NaN, an overflow nor a masked class
-    ours, theirs = ours[counted].double(), theirs[counted].double()
-    return not len(theirs) or bool(_rms(ours - theirs) <= tolerance * max(_rms(theirs), floor))
+    parts = [(theirs.abs() < 1e8, floor)]  # neither NaN, an overflow nor a masked class
+    if theirs.ndim == 3 and ((theirs >= 0) & (theirs <= 1)).float().mean() > 0.15:
+        parts.append((theirs.abs() <= 1, max(floor, 0.1)))
+    pairs = ((ours[rows].double(), theirs[rows].double(), least) for rows, least in parts if rows.any())
+    return all(_rms(a - b) <= tolerance * max(_rms(b), least) for a, b, least in pairs)
 
 
 def find_parting(file: bytes, interface: Interface, graph: Graph, inputs: Sequence[Tensor], precision: str) -> str:
@@ -55,7 +65,7 @@ def find_parting(file: bytes, interface: Interface, graph: Graph, inputs: Sequen
     theirs = Session(model.SerializeToString(), interface)(*inputs[: len(interface.inputs)])
     ours = Program(replace(graph, outputs=tuple(makers)))(inputs, inputs[0].device)
     for (name, op), a, b in zip(makers.items(), ours, theirs, strict=True):
-        if not agrees(a.to(b.device), b, precision):
+        if not agrees(a.to(b.device), b, precision, graph):
             return f"the operator {op} that makes {name!r}"
     return "the output"
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,14 +29,6 @@ DTYPES = {
 def widen(dtype: torch.dtype) -> torch.dtype:
     """The type that torch computes in. Gradients would underflow in float16."""
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
-
-
-class Port(NamedTuple):
-    """An input or output of a graph, as the file declares it. An axis of any size is None."""
-
-    name: str
-    dtype: torch.dtype
-    shape: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)

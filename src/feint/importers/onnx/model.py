@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from feint.core.engine.scoring import is_scoring
 from feint.core.errors import FeintError
 from feint.core.state import digest
-from feint.importers.base import ImportedModel
+from feint.importers.base import ImportedModel, Port
 from feint.importers.onnx.batches import Batches, find_baked_batch
 from feint.importers.onnx.checking import agrees, find_parting, find_precision
 from feint.importers.onnx.files import count_nodes, read_file, write_file
 from feint.importers.onnx.fusing import fuse
-from feint.importers.onnx.graph import Graph, Port, widen
+from feint.importers.onnx.graph import Graph, widen
 from feint.importers.onnx.lowering import lower
 from feint.importers.onnx.operators import find_unknown
 from feint.importers.onnx.operators.quantised import to_codes
@@ -245,10 +245,9 @@ class OnnxModel(ImportedModel):
 
     def _compare(self, inputs: list[Tensor], theirs: list[Tensor]) -> str | None:
         """What keeps torch from giving `theirs`, if anything."""
-        ranked = any(node.op == "TopK" for node in self.graph.nodes)
         try:
             ours = self._run_in_torch(inputs)
-            if all(agrees(a, b, self.precision, ranked) for a, b in zip(ours, theirs, strict=True)):
+            if all(agrees(a, b, self.precision, self.graph) for a, b in zip(ours, theirs, strict=True)):
                 return None
         except torch.OutOfMemoryError:
             raise

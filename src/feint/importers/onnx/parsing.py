@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from feint.core.errors import require
+from feint.importers.base import Port
 from feint.importers.onnx.files import MOST_BYTES, find_messages, import_onnx, name_prefix, name_tensors
-from feint.importers.onnx.graph import DTYPES, Graph, Node, Port, widen
+from feint.importers.onnx.graph import DTYPES, Graph, Node, widen
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from feint.importers.base import Port
 from feint.importers.onnx.files import MOST_BYTES, import_onnx
-from feint.importers.onnx.graph import Port, widen
+from feint.importers.onnx.graph import widen
 
 FATAL = 4
 

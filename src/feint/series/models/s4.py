@@ -68,8 +68,7 @@ class StateSpace(nn.Module):
     def forward(self, u: Tensor) -> Tensor:
         kernel = self.kernel() if self.cached is None else self.cached
         # torch's older exporter has no complex numbers, and on short series onnxruntime's DFT is the slower by far.
-        avoids_fft = torch.jit.is_tracing() or (torch.compiler.is_exporting() and self.length <= 1024)
-        if avoids_fft and torch.onnx.is_in_onnx_export():
+        if torch.onnx.is_in_onnx_export() and (self.length <= 1024 or not torch.compiler.is_exporting()):
             past = nn.functional.pad(u, (self.length - 1, 0))
             return nn.functional.conv1d(past, kernel.flip(1)[:, None], groups=len(kernel)) + self.d * u
         padded = 2 * next_fast_len(self.length, real=True)
