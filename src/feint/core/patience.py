@@ -42,8 +42,8 @@ class Patient:
     ) -> SearchResult:
         """Improves on `found` in runs of `steps`, then twice as many, and so on.
 
-        `needed` gives, for each sample's merit, the gain that would make a difference: none once it has won. Gains
-        come in bursts, so a quarter of each is carried over as `credit`, and the search that found it may give some.
+        `needed` gives, for each sample's merit, the gain that would make a difference: none once it has won. A
+        `credit` counts as the first run's gain if that is less, and a quarter as much for each run after it.
         """
         going = gaining = needed(found.merit) > 0
         credit = torch.zeros_like(found.merit) if credit is None else credit
@@ -51,5 +51,5 @@ class Patient:
             before, found = found.merit, best_of(found, run(steps, found, ~going))
             gain, wanted = (found.merit - before).nan_to_num(), needed(found.merit) / self.patience
             going, gaining = going & (wanted > 0) & (gain.maximum(credit) > wanted), (wanted > 0) & (gain > wanted)
-            steps, credit = 2 * steps, gain.maximum(credit) / 4
+            steps, credit = 2 * steps, credit / 4
         return SearchResult(found.change, found.merit, found.notes | {"gaining": gaining})

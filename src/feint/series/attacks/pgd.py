@@ -1,7 +1,7 @@
 """Projected gradient descent, plain or concealed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 FIRST, FIXED, RIVALS = 8, 50, 4
 """The steps of each opening run, those of a search that can't lengthen itself, and the classes that get a run."""
+
+CLOSE, RESTART = 0.08, 96
+"""The share of its margin within which a series earns a random restart, and that restart's steps. The second takes
+half of that share, the third a third, and so on."""
 
 
 @register_concealed("pgd")
@@ -85,7 +89,7 @@ class PGD(Patient, Concealable):
 
     def search(self, job: Job) -> SearchResult:
         if self.adaptive and not job.trace:
-            return self._persevere(job, self._open(job), 1.0)
+            return self._restart_close_calls(job, self._persevere(job, self._open(job), 1.0))
         first, *restarts = ((self.count + run) // self.runs for run in range(self.runs))
         at_rest = {} if self.textbook else {"velocity": torch.zeros_like(job.x)}  # so a graph fits the first step too
         run = partial(job.search, self.step(job), name="pgd", **at_rest)
@@ -123,13 +127,27 @@ class PGD(Patient, Concealable):
             return self._climb(job, Annealed(self.norm, 0.75, 0.002), steps, 0, rival=best.notes["rival"], **start)
 
         def needed(lead: Tensor) -> Tensor:
-            return torch.where(lead > 0, 0, (-lead).clamp_min(job.slack(exact=False) + TINY))
+            """A gain that rounding could give earns nothing."""
+            return torch.where(lead > 0, 0, (-lead).clamp_min(self.patience * job.slack(exact=False) + TINY))
 
         # A series that has come most of the way gets another run or two, though it seems to have stalled.
         travelled = found.merit - job.ask(torch.zeros_like(job.x))
         found = self.lengthen(run, found, 2 * FIRST, needed, credit=travelled / 40)
         job.tick(0.5)
         return SearchResult(found.change, found.merit, {"merit": found.merit, "gaining": found.notes["gaining"]})
+
+    def _restart_close_calls(self, job: Job, found: SearchResult) -> SearchResult:
+        """A network of ReLUs has many peaks of nearly one height, and long strides with little momentum visit more."""
+        start, update = job.ask(torch.zeros_like(job.x)), Annealed(self.norm, 0.3, 0.01)
+        state = {"rate": 2 * job.state["rate"], "rival": torch.full((len(start),), ALL, device=start.device)}
+        best, exact = SearchResult(found.change, found.merit), replace(job, model=job.exact)
+        for number in range(self.close_calls):
+            done = (best.merit > 0) | (best.merit < CLOSE * start / (number + 1))
+            if done.all():
+                break
+            z = job.space.project(job.noise(number), job.state)
+            best = best_of(best, self._climb(exact, update, min(RESTART, self.ceiling), 0, z=z, done=done, **state))
+        return SearchResult(best.change, best.merit, found.notes | {"merit": best.merit})
 
     def _climb(self, job: Job, update: Update, steps: int, share: float, **state: Tensor) -> SearchResult:
         def objective(change: Tensor, state: State) -> Outcome:
@@ -138,7 +156,7 @@ class PGD(Patient, Concealable):
             # A finished series may stay in the batch, and an estimate of its gradient would be wasted.
             return Outcome([torch.where(state["done"] | (lead > 0), loss.detach(), loss)], lead, done=lead > 0)
 
-        step, name = Step(job.space, objective, total, update), type(update).__name__
+        step, name = Step(job.space, objective, total, update), f"{update}, half {job.model.half}"
         found = job.search(step, steps, share, name=name, velocity=torch.zeros_like(job.x), **state)
         return SearchResult(found.change, found.merit, {"rival": state["rival"]})
 
@@ -147,8 +165,14 @@ class PGD(Patient, Concealable):
         return self.steps is None and self.restarts is None and self.early_stop and not self.textbook
 
     @property
+    def close_calls(self) -> int:
+        """The most random restarts that a series may earn."""
+        return round(self.patience / 3)
+
+    @property
     def most_gradients(self) -> int:
-        return (RIVALS + 1) * FIRST + 2 * self.ceiling if self.adaptive else self.count
+        opening, restarts = (RIVALS + 1) * FIRST, self.close_calls * min(RESTART, self.ceiling)
+        return opening + 2 * self.ceiling + restarts if self.adaptive else self.count
 
     @property
     def count(self) -> int:
