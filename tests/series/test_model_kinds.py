@@ -106,6 +106,8 @@ def test_an_onnx_files_shape_lays_the_series_out(shape, layout, data, tmp_path):
 
 
 LABEL = "label = ArgMax<axis = 1, keepdims = 0>"
+SATURATED = "k = Constant<value_float = 500.0>() d = Mul(z, k) e = Softmax(d)"
+INT8 = "s = Constant<value_float = 0.00390625>() o = Constant<value = int8 {-128}>()"
 
 
 @pytest.mark.parametrize(
@@ -113,11 +115,39 @@ LABEL = "label = ArgMax<axis = 1, keepdims = 0>"
     [
         ("int64[N] label, float[N, 2] p", f"p = Softmax(z) {LABEL}(p)"),
         ("float[N, 1] p", "k = Constant<value = float[2, 1] {-50, 50}>() d = MatMul(z, k) p = Sigmoid(d)"),
+        ("float[N, 2] p", f"{SATURATED} {INT8} q = QuantizeLinear(e, s, o) p = DequantizeLinear(q, s, o)"),
+        (
+            "float[N, 2] p",
+            f"{SATURATED} {INT8} q = QuantizeLinear(e, s, o) r = Flatten(q) p = DequantizeLinear(r, s, o)",
+        ),
+        ("float[N, 2, 1, 1] p", f"{SATURATED} a = Constant<value_ints = [2, 3]>() p = Unsqueeze(e, a)"),
+        ("float[N, 1, 2] p", "a = Constant<value_ints = [1]>() p = Unsqueeze(z, a)"),
     ],
-    ids=["label and probabilities", "saturated sigmoid"],
+    ids=["label and probabilities", "saturated sigmoid", "int8 softmax", "and reshaped", "(N, K, 1, 1)", "(N, 1, K)"],
 )
 def test_an_onnx_files_outputs_are_read(outputs, body, tmp_path):
     check_closed_form(write_onnx(tmp_path, (2, 24), outputs=outputs, body=body))
+
+
+@pytest.mark.parametrize(
+    "end",
+    [lambda z: z.half().softmax(1), lambda z: z.softmax(1).double(), lambda z: z.diff().sigmoid().squeeze(1).half()],
+    ids=["half", "double", "sigmoid"],
+)
+def test_a_cast_after_the_last_activation_hides_no_gradient(end):
+    check_closed_form(lambda x: end(500 * LINEAR(x)))
+
+
+def test_probabilities_that_a_cast_makes_equal_decide_as_equal():
+    def model(x):
+        return (1e-5 * LINEAR(x).sign()).softmax(1).half()
+
+    assert series.evaluate(model, DATA.test).accuracy == (model(DATA.test.x).argmax(1) == DATA.test.y).double().mean()
+
+
+def test_true_and_false_stand_for_the_second_class_and_the_first(tmp_path):
+    body = f"{LABEL}(z) y = Cast<to = 9>(label)"
+    assert series.evaluate(write_onnx(tmp_path, (2, 24), outputs="bool[N] y", body=body), DATA.test).accuracy == 1
 
 
 @pytest.mark.parametrize("outputs", ["int64[N] label, float[N, 2] z", "int64[N] label"])
@@ -151,6 +181,11 @@ def test_an_onnx_file_gets_lengths_and_no_nan(tmp_path):
         ({"shape": (3, "H", "W")}, DATA, "feint video"),
         ({"outputs": "float[N, 2, 24] y", "body": "y = Relu(x)"}, DATA, "not a detector, a forecaster"),
         (
+            {"shape": (1, 24), "data": SINGLE, "outputs": "float[N, 1, 24] y", "body": "y = Relu(x)"},
+            SINGLE,
+            "not a detector, a forecaster",
+        ),
+        (
             {"outputs": "float[N, 1] y", "body": "k = Constant<value_ints = [1]>() y = ReduceSum(z, k)"},
             toys.data(classes=3),
             "regression",
@@ -158,7 +193,17 @@ def test_an_onnx_file_gets_lengths_and_no_nan(tmp_path):
         ({"shape": ("A", "B")}, toys.data(channels=6, length=6), "6 channels and as many steps.*--layout"),
         ({"inputs": ", float[N, 1] age"}, DATA, "needs 'age'"),
     ],
-    ids=["length", "channels", "one long channel", "images", "forecaster", "regression", "square", "second input"],
+    ids=[
+        "length",
+        "channels",
+        "one long channel",
+        "images",
+        "forecaster",
+        "denoiser",
+        "regression",
+        "square",
+        "second input",
+    ],
 )
 def test_an_onnx_file_that_does_not_fit_says_why(settings, data, message, tmp_path):
     write_onnx(tmp_path, **{"shape": (2, 24)} | settings)
@@ -305,8 +350,7 @@ def test_the_users_function_never_sees_padding(prepare):
 
 
 def test_a_numpy_function_is_not_taken_for_robustness():
-    with pytest.raises(FeintError, match="gradient"):
-        series.PGD(eps=1)(series.Classifier(LINEAR, prepare=lambda x: x.astype("float64")), X, Y)
+    check_closed_form(series.Classifier(LINEAR, prepare=lambda x: x.astype("float64")))
 
 
 @pytest.mark.parametrize(

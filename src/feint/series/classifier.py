@@ -14,9 +14,9 @@ from feint.importers.keras import wrap_keras
 from feint.importers.onnx import OnnxModel
 from feint.series import estimators
 from feint.series.formats.records import name_of
-from feint.series.outputs import LastActivation, Output, encode_labels, overrule, select_scores, unpack
+from feint.series.outputs import LastActivation, Output, drop_unit_axes, encode_labels, overrule, select_scores, unpack
 from feint.series.preparing import Preparation
-from feint.series.shapes import Form, Layout, Lengths, count_steps
+from feint.series.shapes import Form, Layout, Lengths, count_steps, declared_inputs
 
 HUGE = 1e30
 """Logits are held within this, so that a class that is masked with infinity still has a finite margin."""
@@ -185,6 +185,8 @@ class Classifier:
                 returned = signature.lengths.call(self.model, given, count_steps(prepared))
             else:
                 returned = self.model(given)
+        if declared_inputs(self.model):  # for any other, such a shape is a sign that it was called in the wrong way
+            returned = drop_unit_axes(returned, given)
         return encode_labels(returned, signature.labels) if signature.labels else returned
 
     def describe_input(self, x: Tensor) -> str:

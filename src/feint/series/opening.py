@@ -76,7 +76,8 @@ def prepare_for_data(
         require(
             logits.shape[1] == len(classes),
             f"{classifier.describe_input(known.x)} and got scores for {logits.shape[1]} classes back, but the data has "
-            f"{len(classes)}: {abridge(classes, 20)}. Name all of the model's classes, in its order, with --classes.",
+            f"{len(classes)}: {abridge(classes, 20)}. Name all of the model's classes, in its order, with --classes. "
+            "If those numbers are a forecast or features, it is no classifier, and feint can't audit it.",
         )
         _check_order(classifier, known, classifier.predict(logits))
         yield prepared

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from feint.core.engine import is_scoring
 from feint.core.errors import require
 from feint.core.norms import TINY
 from feint.report.words import abridge
@@ -41,6 +42,13 @@ def name_parts(returned: Any) -> list[str]:
     return [field.name for field in fields(returned)] if is_dataclass(returned) else [*getattr(returned, "_fields", ())]
 
 
+def drop_unit_axes(returned: Any, x: Tensor) -> Any:
+    """(N, K) from the (N, K, 1, 1) or (N, 1, K) of a file that ends in a convolution. A whole series stays as it is."""
+    if not isinstance(returned, Tensor) or returned.ndim < 3 or returned[0].numel() == x[0].numel():
+        return returned
+    return returned.flatten(1) if max(returned.shape[1:]) == returned[0].numel() else returned
+
+
 def holds_labels(part: Any) -> bool:
     """Whether it is a column of whole numbers or of text, as decisions are and scores aren't."""
     if not isinstance(part, Tensor | np.ndarray) or tuple(part.shape[1:]) not in ((), (1,)):
@@ -52,7 +60,8 @@ def encode_labels(answers: Any, labels: Sequence[str | None]) -> Tensor:
     """Scores of 1 for each answer's class and -1 for the others. A label of None stands for any further class."""
     columns = {label: column for column, label in enumerate(labels)}
     chosen = []
-    for name in map(name_of, answers.reshape(-1).tolist()):
+    for answer in answers.reshape(-1).tolist():
+        name = name_of(int(answer) if isinstance(answer, bool) and name_of(answer) not in columns else answer)
         require(
             name in columns or None in columns,
             f"The model answered {name!r}, which is none of the classes {abridge([*map(str, labels)], 20)}. Name all "
@@ -97,6 +106,7 @@ class LastActivation(TorchFunctionMode):
     SOFTMAXES = (F.softmax, torch.softmax, Tensor.softmax)
     SIGMOIDS = (F.sigmoid, torch.sigmoid, Tensor.sigmoid)
     LOGARITHMS = (F.logsigmoid, torch.log, Tensor.log)
+    CASTS = (Tensor.to, Tensor.type, Tensor.type_as, Tensor.float, Tensor.double, Tensor.half, Tensor.bfloat16)
 
     def __init__(self) -> None:
         self.last: tuple[Any, Tensor, Tensor] | None = None
@@ -105,6 +115,8 @@ class LastActivation(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if args and func in (*self.SOFTMAXES, *self.SIGMOIDS, *self.LOGARITHMS):
             self.last = func, args[0], result
+        elif self.last and func in self.CASTS and not is_scoring() and _is_cast(self.last[2], args[0], result):
+            self.last = *self.last[:2], result  # a verdict goes by the scores as cast, where two may be equal
         return result
 
     def input_of(self, scores: Tensor, functions: tuple[Any, ...]) -> Tensor | None:
@@ -122,3 +134,9 @@ class LastActivation(TorchFunctionMode):
             return logits
         logs = scores if logarithms else scores.clamp_min(TINY).log()
         return logs if exclusive else logs - (-scores.expm1() if logarithms else 1 - scores).clamp_min(TINY).log()
+
+
+def _is_cast(scores: Tensor, given: Tensor, result: Any) -> bool:
+    """Whether `given` is all of the `scores` in their order, and the `result` still holds fractions."""
+    whole = (given is scores or given._base is scores) and given.is_contiguous() and given.numel() == scores.numel()
+    return whole and isinstance(result, Tensor) and result.is_floating_point()

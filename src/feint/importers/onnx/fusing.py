@@ -1,6 +1,7 @@
 """Puts back together what exporters take apart, so that the graph runs about as fast as its source."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import sqrt
 
 import torch
@@ -11,6 +12,8 @@ from feint.importers.onnx.unrolled import merge_slices, reroll
 
 Pattern = Callable[[View, Node], Iterator[list[Node]]]
 """Gives the nodes that can take the place of one. Those that only it read are pruned afterwards."""
+
+ROUNDING, RESHAPING = ("QuantizeLinear", "DequantizeLinear"), ("Flatten", "Identity", "Reshape", "Squeeze")
 
 
 def _silu(view: View, node: Node) -> Iterator[list[Node]]:
@@ -57,8 +60,29 @@ def _fake_quantize(view: View, node: Node) -> Iterator[list[Node]]:
 PATTERNS: list[Pattern] = [_silu, _gelu, _linear, _fake_quantize]
 
 
+def _link_probabilities(graph: Graph) -> Graph:
+    """An output that is a rounded softmax or sigmoid becomes a cast of it, so that a search can start from its logits.
+
+    A confident model's probabilities have no slope left.
+    """
+    makers, replaced = View(graph).makers, {}
+    for output in graph.outputs:
+        chain, node = [], makers.get(output)
+        while node and node.op in (*ROUNDING, *RESHAPING):
+            chain.append(node)
+            node = makers.get(node.inputs[0])
+        rounding = [step.op for step in chain if step.op in ROUNDING]
+        if node and node.op in ("Sigmoid", "Softmax") and rounding[:1] == ["DequantizeLinear"]:
+            nodes, smooth = [replace(chain[0], outputs=(f"{output}: rounded",))], node.outputs[0]
+            for step in (step for step in reversed(chain) if step.op in RESHAPING):
+                nodes.append(replace(step, inputs=(smooth, *step.inputs[1:]), outputs=(f"{output}: {len(nodes)}",)))
+                smooth = nodes[-1].outputs[0]
+            replaced[output] = [*nodes, Node("feint.Rounded", (smooth, nodes[0].outputs[0]), (output,))]
+    return graph.substitute(replaced)
+
+
 def fuse(graph: Graph) -> Graph:
-    graph = reroll(graph)
+    graph = _link_probabilities(reroll(graph))
     view = View(graph)
     found = {node.outputs[0]: nodes for node in graph.nodes for pattern in PATTERNS for nodes in pattern(view, node)}
     return merge_slices(graph.substitute(found))

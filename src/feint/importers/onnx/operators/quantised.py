@@ -87,6 +87,14 @@ def fake_quantize(x: Tensor, *, scale: float, low: int, high: int) -> Tensor:
     return values if inside is None else _pass_through(values, x, inside)
 
 
+@operator("feint.Rounded", rule=broadcasts)
+def rounded(x: Tensor, values: Tensor) -> Tensor:
+    """`values`, as a cast of x, which is what a classifier's last activation is followed through."""
+    y = x.to(values.dtype, copy=True)
+    y.detach().copy_(values.detach())
+    return y
+
+
 @operator("feint.Encode")
 def encode(weight: Tensor, scale: Tensor, zero: Tensor, *, dtype: torch.dtype) -> Tensor:
     """A trained weight's codes. One that has left the range keeps its gradient, or it could never come back."""
