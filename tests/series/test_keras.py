@@ -18,6 +18,7 @@ from feint.audit.advice import name_hardened
 from feint.core import training
 from feint.core.fingerprint import fingerprint
 from feint.importers.keras.backend import import_keras
+from feint.series.probing import probe
 
 DATA = toys.data()
 X, Y = DATA.test.x[:12], DATA.test.y[:12]
@@ -212,5 +213,20 @@ def test_another_backend_answers_queries_and_says_how_to_get_gradients(keras):
 
     model = KerasWithoutTorchBackend(twin(keras, "softmax"))
     assert series.evaluate(model, DATA.test).accuracy == 1
-    with pytest.raises(FeintError, match="KERAS_BACKEND=torch"):
-        series.PGD(eps=EPS)(model, X, Y)
+    assert torch.equal(series.PGD(eps=EPS)(model, X, Y).fooled, DISTANCE < EPS)
+    assert "KERAS_BACKEND=torch" in probe(series.Classifier(model), X, Y, None).signature.backward_error
+
+
+def test_a_compiled_model_is_exported_with_the_modules_weights_and_keeps_its_own(keras, tmp_path):
+    (model := twin(keras, None)).compile("adam", "mse")
+    before, module = predict(model, X), series.Classifier(model).model
+    for weight in module.parameters():
+        weight.data *= 2
+    (tmp_path / "new.keras").write_bytes(module.export())
+    torch.testing.assert_close(predict(series.load_keras(tmp_path / "new.keras").graph.model, X), 2 * before)
+    assert torch.equal(predict(model, X), before)
+
+
+def test_a_softmax_in_float16_hides_no_gradient(keras):
+    model = keras.Sequential([twin(keras, None, gain=100), keras.layers.Softmax(dtype="mixed_float16")])
+    assert torch.equal(series.PGD(eps=EPS)(model, X, Y).fooled, DISTANCE < EPS)

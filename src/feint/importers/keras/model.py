@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -38,7 +38,7 @@ def wrap_keras(model: Any) -> Any:
 
 
 class Graph:
-    """The user's model, which is only read. All copies of a module share it, since Keras copies by saving to a file."""
+    """The user's model, which stays as it is. All copies of a module share it, since Keras copies through a file."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.layers = model, list(model._flatten_layers())
@@ -123,7 +123,11 @@ class KerasModel(ImportedModel):
         return outputs
 
     def export(self) -> bytes:
-        with TemporaryDirectory() as folder, self._lend_weights([]):
+        """The model holds the weights while it is saved, since Keras can't save an optimiser in a stateless scope."""
+        with TemporaryDirectory() as folder, ExitStack() as undo:
+            for weight, name in zip(self.graph.weights, self.names, strict=True):
+                undo.callback(weight.assign, weight.value.detach().clone())
+                weight.assign(getattr(self, name).detach())
             self.graph.model.save(path := Path(folder, "model.keras"))
             return path.read_bytes()
 
