@@ -178,6 +178,13 @@ def test_log_scores_far_below_zero_keep_their_gradient(tmp_path):
     torch.testing.assert_close(slope, 10 * torch.sigmoid(-10 * X))
 
 
+def test_so_do_those_that_were_rearranged_and_kept_away_from_zero(tmp_path):
+    body = "z = Mul(x, steep) s = Sigmoid(z) f = Flatten(s) p = Add(f, least) y = Log(p)"
+    model = load_onnx(save(build(body, steep=10.0, least=1e-9), tmp_path))
+    (slope,) = torch.autograd.grad(model(x := X.clone().requires_grad_()).sum(), x)
+    torch.testing.assert_close(slope, torch.autograd.grad(((10 * x).sigmoid() + 1e-9).log().sum(), x)[0])
+
+
 def test_a_disagreement_is_traced_to_its_operator(tmp_path, monkeypatch):
     monkeypatch.setitem(elementwise.UNARY, "Tanh", torch.sin)
     model = load_onnx(path := net(tmp_path))

@@ -21,6 +21,12 @@ In int8, one value that rounds the other way moves all that follow it by a step.
 FAINT = -8.0
 """onnxruntime's sigmoid is right to about 1e-7, so its logarithm is rough below this."""
 
+KEEPING = (
+    *("Add", "Cast", "Clip", "Concat", "Flatten", "Gather", "Identity", "Max", "Mul", "Reshape", "Slice", "Split"),
+    *("Squeeze", "Transpose", "Unsqueeze", "feint.Pieces"),
+)
+"""Operators that a score may pass through between its sigmoid and its logarithm."""
+
 
 def find_precision(graph: Graph, dtypes: Sequence[torch.dtype]) -> str:
     """The coarsest type that the graph computes in, as a key of `TOLERANCES`."""
@@ -36,12 +42,20 @@ def agrees(ours: Tensor, theirs: Tensor, precision: str, graph: Graph) -> bool:
         return False
     if not theirs.is_floating_point():
         return True
-    sigmoids = {node.outputs[0] for node in graph.nodes if node.op == "Sigmoid"}
-    if any(node.op == "Log" and node.inputs[0] in sigmoids for node in graph.nodes):
+    if _takes_log_of_sigmoid(graph):
         ours, theirs = ours.clamp_min(FAINT), theirs.clamp_min(FAINT)
     if ours.ndim > 1 and any(node.op == "TopK" for node in graph.nodes):  # near ties may come in either order
         return _are_close(ours, theirs, precision) or _are_close(ours.sort(1)[0], theirs.sort(1)[0], precision)
     return _are_close(ours, theirs, precision)
+
+
+def _takes_log_of_sigmoid(graph: Graph) -> bool:
+    """Also of a product of sigmoids, or of one that was first rearranged or kept away from zero."""
+    scores = set[str]()
+    for node in graph.nodes:
+        if node.op == "Sigmoid" or (node.op in KEEPING and scores.intersection(node.inputs)):
+            scores.update(node.outputs)
+    return any(node.op == "Log" and node.inputs[0] in scores for node in graph.nodes)
 
 
 def _are_close(ours: Tensor, theirs: Tensor, precision: str) -> bool:
