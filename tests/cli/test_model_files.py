@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toys
+from onnx_graphs import build
 
+from feint.audit.advice import Invocation, rerun
 from feint.audit.comparison import Comparison
 from feint.core import training
 from feint.importers.keras.backend import import_keras
+from feint.report.folder import write_folder
 from feint.series.auditing.effort import EFFORTS, Effort
 
 pytestmark = [pytest.mark.usefixtures("hasty_monitors"), pytest.mark.filterwarnings("ignore:__array__ implementation")]
@@ -72,3 +75,25 @@ def test_a_cut_off_file_gives_one_message_and_status_2(run):
         Path(name).write_bytes(b"PK\x03\x04" if "keras" in name else b"\x08\x09\x3a\xff\x01")
         status, _, error = run(f"series audit waves.npz --model {name}")
         assert status == 2 and error.startswith(f"Error: {name}") and error.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "out"),
+    [
+        ({"model": "net.onnx"}, "hardened"),
+        ({"model": "hardened/model.onnx"}, "hardened-again"),
+        ({"model": "own.py:load", "weights": "./hardened/model.safetensors"}, "hardened-again"),
+    ],
+)
+def test_the_advice_never_hardens_a_model_into_its_own_folder(given, out):
+    called = Invocation(["waves.npz"], {name: [f"--{name}", value] for name, value in given.items()})
+    assert rerun(called, "series", "harden", out="hardened").text.endswith(f"--out {out}")
+
+
+def test_not_even_force_hardens_a_file_over_itself(run):
+    Path("h").mkdir()
+    file = build("f = Flatten(x) y = MatMul(f, w)", (1, 2, 24), w=(48, 2)).SerializeToString()
+    write_folder(Path("h"), {"verdict": "Hardened."}, {"report.html": b"", "model.onnx": file})
+    status, _, error = run(f"series harden waves.npz --model h/model.onnx --force {QUICK}")
+    assert status == 2 and "would replace the original, h/model.onnx" in error
+    assert Path("h/model.onnx").read_bytes() == file

@@ -34,9 +34,17 @@ def rerun(called: Invocation | None, domain: str, verb: str, **changes: object) 
     retrained = [changes[name] for name in ("effort", "method", "updates") if name in changes]
     if retrained and "out" not in changes:  # the folder may hold the model that the old setting gave
         changes["out"] = f"{called.options.get('out', [f'feint-{verb}'])[-1].rstrip('/')}-{retrained[0]}"
+    if verb == "harden" and "out" in changes and _holds_model(str(changes["out"]), called):
+        changes["out"] = f"{changes['out']}-again"
     kept = [word for words in called.without("force", *changes).options.values() for word in words]
     changed = [word for name, value in changes.items() for word in (f"--{name.replace('_', '-')}", str(value))]
     return Command(shlex.join(["feint", domain, verb, *called.arguments, *kept, *changed]))
+
+
+def _holds_model(folder: str, called: Invocation) -> bool:
+    """Whether the model or its weights come from this folder, where hardening would refuse to replace them."""
+    given = (called.options[name][-1] for name in ("model", "weights") if name in called.options)
+    return any(Path(path).resolve().parent == Path(folder).resolve() for path in given)
 
 
 def next_steps(*parts: str | Command) -> Section:

@@ -70,7 +70,7 @@ def _claim_folder(task: Task[C]) -> Origin:
     options, start = task.options, task.source
     if task.loaded:
         check_trainable(task.loaded.model)
-        _check_not_original(options["out"], task.loaded.model)
+        _check_not_original(options["out"], task.source, task.loaded.model)
         start = digest(pack_state(task.loaded.model))
     inputs = task.hardening_inputs(), options["from_scratch"], options["updates"], options["effort"]
     origin = make_origin("harden", start, inputs, method=options["method"], seed=options["seed"])
@@ -79,10 +79,15 @@ def _claim_folder(task: Task[C]) -> Origin:
     return origin
 
 
-def _check_not_original(out: str | Path | None, original: nn.Module) -> None:
-    """Goes by the weights' values, since the user's function may have loaded the file in any way."""
+def _check_not_original(out: str | Path | None, source: object, original: nn.Module) -> None:
+    """Also goes by the weights' values, since the user's function may have loaded the file in any way."""
     if out is None:
         return
+    replaced = [Path(out, name).resolve() for name in list_exports(original)]
+    require(
+        not isinstance(source, str | Path) or Path(source).resolve() not in replaced,
+        f"The hardened model would replace the original, {source}. Choose another --out.",
+    )
     try:
         saved, _ = read_weights(Path(out, MODEL))
     except FeintError:
