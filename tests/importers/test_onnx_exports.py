@@ -75,6 +75,12 @@ def test_an_export_has_onnxruntimes_outputs_and_its_sources_gradients(name, dyna
         assert learned > 0.8 * sum(weight.numel() for weight in source.parameters())
 
 
+@pytest.mark.parametrize("dynamo", EXPORTERS)
+def test_s4_says_how_it_is_exported(dynamo, tmp_path):
+    with pytest.raises(Exception, match=r"inside `with model\.state_space\.precomputed"):
+        export(make("s4"), randn(1, 2, 16), tmp_path / "net.onnx", dynamo=dynamo)
+
+
 def test_a_batch_norm_is_folded_in_a_file_with_a_fixed_batch(tmp_path):
     source, x = nn.Sequential(nn.Conv1d(2, 4, 3), nn.BatchNorm1d(4), nn.Flatten()), randn(4, 2, 16)
     source(x)

@@ -66,6 +66,10 @@ class StateSpace(nn.Module):
             self.cached = before
 
     def forward(self, u: Tensor) -> Tensor:
+        require(
+            self.cached is not None or not torch.onnx.is_in_onnx_export(),
+            "torch can't export s4's kernel. Call torch.onnx.export inside `with model.state_space.precomputed():`.",
+        )
         kernel = self.kernel() if self.cached is None else self.cached
         # torch's older exporter has no complex numbers, and on short series onnxruntime's DFT is the slower by far.
         if torch.onnx.is_in_onnx_export() and (self.length <= 1024 or not torch.compiler.is_exporting()):
