@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from feint.core.engine import in_batches, scoring
 from feint.core.errors import require
 from feint.series.evaluation import PreparedClassifier
 from feint.series.models.base import moments
@@ -128,8 +129,10 @@ class _Estimated(torch.autograd.Function):
 
 
 def _ask(model: PreparedClassifier, x: Tensor) -> Tensor:
-    """A call of an estimator costs about as much as hundreds of rows, so the batches are large."""
-    return model.score(x, max(model.batch_size, (1 << 18) // x[0].numel()))
+    """An estimator's `predict` has no slope, so it isn't asked. A call costs hundreds of rows, so batches are large."""
+    adapter = model.adapter.with_signature(rule=replace(model.adapter.signature.rule, predicts=False))
+    with scoring():
+        return in_batches(adapter.logits, x, max(model.batch_size, (1 << 20) // x[0].numel() + 1))
 
 
 def _draw_groups(count: int, shape: torch.Size, generator: torch.Generator) -> Tensor:

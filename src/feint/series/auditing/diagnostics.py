@@ -59,7 +59,7 @@ def gradients(case: Case) -> Diagnostic:
         "More queries won nothing more." if (blind & case.held()).any() else "None of those series withstood them."
     )
     if doubt:
-        outcome = f"{doubt} that withstood them may yet fall. Raise --queries or --effort, or pass --surrogate."
+        outcome = f"{doubt} that withstood them may yet fall. Give the model's scores, or raise --queries or --effort."
     message = (
         f"{explain_missing_gradient(case.classifier.signature.backward_error)} for {int(blind.sum())} series, which "
         f"isn't robustness. The audit fell back on {how}. {outcome}"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import torch
 from torch import Tensor
 
 from feint.core.patience import Patient
@@ -44,13 +43,16 @@ def query_further(case: "Case") -> Tensor:
 
     Returns those that are still in doubt. The probes are wide, so that they also see what a model hides by rounding.
     Where even those show no slope, only the walk along the boundary is left. It closes in slowly, so such a series
-    stays in doubt for as long as its change shrinks fast enough to reach the budget.
+    stays in doubt for as long as its change shrinks fast enough to reach the budget. It can also stall far from the
+    smallest change, so a model that is flat round most series, as bare labels are, is never cleared.
     """
     doubt, queries = case.blind & case.held(), case.effort.scaled(2000)
     if not doubt.any():
         return doubt
-    wide, flat, series = Differences(seed=case.seed).widen(case.model), torch.zeros_like(doubt), case.test[doubt]
-    flat[doubt] = find_flat(case.model, series.x, series.y, case.budget, logits=wide.attach(case.model))
+    wide = Differences(seed=case.seed).widen(case.model)
+    flat = find_flat(case.model, case.test.x, case.test.y, case.budget, logits=wide.attach(case.model))
+    if flat.float().mean() > 0.5:
+        return doubt
     for number in range(1, ROUNDS + 1):
         if not doubt.any() or queries << number > case.most_queries:
             break
