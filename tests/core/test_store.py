@@ -13,7 +13,7 @@ import feint
 from feint import FeintError
 from feint.core.build_limits import MAX_SIZE
 from feint.core.state import digest
-from feint.core.store import restore
+from feint.core.store import load_model, restore
 from feint.series.models import MODELS, build_model
 
 X, Y = toys.waves()
@@ -144,3 +144,10 @@ def test_a_file_that_feint_did_not_write_is_never_replaced(tmp_path):
     with pytest.raises(FeintError, match="isn't a model that feint saved"):
         feint.save(built(), path)
     assert safetensors.torch.load_file(path).keys() == {"mine"}
+
+
+@pytest.mark.parametrize("name", ["net.tflite", "net.keras"])
+def test_another_librarys_file_is_not_called_damaged(name, tmp_path):
+    (tmp_path / name).write_bytes(bytes(64))
+    with pytest.raises(FeintError, match="Convert the model to ONNX"):
+        load_model(tmp_path / name, {})

@@ -21,6 +21,9 @@ FORMAT = 1
 MAX_HEADER = 1 << 20
 """Characters of metadata that a file may have beyond the bytes of its tensors."""
 
+FOREIGN = (".engine", ".h5", ".keras", ".mlmodel", ".mlpackage", ".pb", ".plan", ".tflite", ".xml")
+"""Other libraries' model files, which mustn't be called damaged."""
+
 Recipe = dict[str, Any]
 """A `kind`, a `name` within that kind, and the settings to build it with. Built-in modules keep theirs as `.recipe`."""
 
@@ -43,6 +46,11 @@ def load_model(source: Any, builders: Builders) -> Any:
         return source
     if names_function(text := str(source)):
         return call_named(text)
+    require(
+        Path(text).suffix.lower() not in FOREIGN,
+        f"{text}: feint can't read a {Path(text).suffix} file here. Convert the model to ONNX, or load it in a "
+        "function of your own and pass file.py:function.",
+    )
     require(not text.endswith(".py"), f"Name the function that returns it, as in {text}:load.")
     return restore(Path(text), builders)
 
