@@ -45,10 +45,14 @@ def reference(zoo, name):
 
 
 def audit(zoo, name, model, effort):
-    """Monitors play no part in robust accuracy, so the attacks that hide from them are left out."""
+    """Monitors play no part in robust accuracy, so the attacks that hide from them are left out.
+
+    So are `transfer` and `simba`, which an audit of a model without gradients would add.
+    """
     data, test, began = zoo.data(name), sample(zoo, name), time.process_time()
     data = series.Data(data.train.x, data.train.y, test.x, test.y)
-    settings = {"attacks": "pgd,minimal", "judges": ["outlier"], "limit": SERIES, "quiet": True}
+    attacks = "pgd,minimal" if isinstance(model, nn.Module) else "pgd,boundary"
+    settings = {"attacks": attacks, "judges": ["outlier"], "limit": SERIES, "quiet": True}
     report = series.audit(model, data, eps=ZOO[name].eps, effort=effort, **settings)
     doubt = "" if report.conclusive else ", inconclusive"
     return report.robust_accuracy, f"{report.robust_accuracy:.0%} in {time.process_time() - began:.0f} s{doubt}"

@@ -1,7 +1,7 @@
 """Gradients for a classifier that gives none: from finite differences, or from a differentiable twin."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +15,9 @@ from feint.series.models.base import moments
 
 Forward = Callable[[Tensor], Tensor]
 
+CALL = 1 << 20
+"""The values in one call of the model. Calling an estimator costs as much as hundreds of rows, so it is large."""
+
 FINE = 1e-3
 WIDE = (0.01, 0.03, 0.1, 0.3)
 """The widths to try on a model that is flat between steps, as trees are."""
@@ -22,7 +25,7 @@ WIDE = (0.01, 0.03, 0.1, 0.3)
 
 @dataclass(frozen=True)
 class Differences:
-    """Estimates gradients by finite differences, with all the probes of a series as one batch.
+    """Estimates gradients by finite differences, with the probes in large batches.
 
     Fine probes move one value each, which gives a smooth model's whole gradient. Where there are more values than
     probes, each moves a random group. Wide probes are pairs of opposite random curves, and give the gradient of the
@@ -65,7 +68,7 @@ class Differences:
         """With the narrowest wide probes of which most change the model's answer."""
         for width in WIDE:
             trial = replace(self, probes=32, width=width)
-            moved = [trial.measure(model, series)[1].any(1).float().mean() for series in model.sample]
+            moved = [changes.any(1).float().mean() for _, changes in trial.measure(model, model.sample)]
             if torch.stack(moved).median() >= 0.75:
                 break
         return replace(self, width=width, probes=min(self.probes, max(model.sample[0].numel() // 4, 64)))
@@ -73,21 +76,27 @@ class Differences:
     def attach(self, model: PreparedClassifier) -> Forward:
         return lambda x: _Estimated.apply(x, model, self)  # type: ignore[no-untyped-call]
 
-    def measure(self, model: PreparedClassifier, x: Tensor) -> tuple[Tensor, Tensor]:
-        """For one series: (R, C, L) vectors, and the (R, K) weights by which they add up to each logit's gradient."""
-        seed = zlib.crc32(x.cpu().numpy().tobytes(), self.seed)  # new for each iterate, whatever its batch
-        generator, count = torch.Generator().manual_seed(seed), self.cost(x.numel())
-        # Far from zero, a smaller move would be lost to rounding.
-        size = (self.width * moments(x[None])[1]).maximum(64 * torch.finfo(x.dtype).eps * x.abs().nan_to_num())
-        if self.fine:
-            directions = _draw_groups(count, x.shape, generator).to(x)
-            answers = _ask(model, torch.cat([x[None], x + size * directions]))
-            changes = answers[1:] - answers[0]
-        else:
-            directions = _draw_curves(count // 2, x.shape, generator).to(x)
-            up, down = _ask(model, torch.cat([x + size * directions, x - size * directions])).chunk(2)
-            changes = (up - down) / count
-        return directions / size, changes.nan_to_num(0, 0, 0).to(x)
+    def measure(self, model: PreparedClassifier, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each series: (R, C, L) vectors, and the (R, K) weights by which they add up to each logit's gradient."""
+        count = self.cost(x.shape[1:].numel())
+        for batch in x.split(max(1, CALL // (count * x.shape[1:].numel()))):
+            # Far from zero, a smaller move would be lost to rounding.
+            sizes = torch.stack([self.width * moments(series[None])[1] for series in batch])
+            sizes = sizes.maximum(64 * torch.finfo(x.dtype).eps * batch.abs().nan_to_num())[:, None]
+            directions, centre = torch.stack([self._draw(series, count) for series in batch]), batch[:, None]
+            probes = torch.cat([centre + sizes * directions, centre if self.fine else centre - sizes * directions], 1)
+            up, down = (
+                _ask(model, probes.flatten(0, 1)).unflatten(0, probes.shape[:2]).tensor_split([len(directions[0])], 1)
+            )
+            changes = (up - down).nan_to_num(0, 0, 0).to(x) / (1 if self.fine else count)
+            yield from zip(directions / sizes, changes, strict=True)
+
+    def _draw(self, x: Tensor, count: int) -> Tensor:
+        """New for each iterate, and the same in any batch."""
+        generator = torch.Generator().manual_seed(zlib.crc32(x.cpu().numpy().tobytes(), self.seed))
+        return (
+            _draw_groups(count, x.shape, generator) if self.fine else _draw_curves(count // 2, x.shape, generator)
+        ).to(x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,20 +128,21 @@ class _Estimated(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None]:
-        slopes = torch.zeros_like(ctx.x)
-        for row in weights.any(1).nonzero()[:, 0].tolist():
-            if row not in ctx.jacobians:  # an attack may ask for several classes' gradients at one point
-                vectors, changes = ctx.differences.measure(ctx.model, ctx.x[row])
+        slopes, rows = torch.zeros_like(ctx.x), weights.any(1).nonzero()[:, 0].tolist()
+        # An attack may ask for several classes' gradients at one point.
+        if new := [row for row in rows if row not in ctx.jacobians]:
+            for row, (vectors, changes) in zip(new, ctx.differences.measure(ctx.model, ctx.x[new]), strict=True):
                 ctx.jacobians[row] = torch.tensordot(changes.T, vectors, 1)
+        for row in rows:
             slopes[row] = torch.tensordot(weights[row].to(slopes), ctx.jacobians[row], 1)
         return slopes, None, None
 
 
 def _ask(model: PreparedClassifier, x: Tensor) -> Tensor:
-    """An estimator's `predict` has no slope, so it isn't asked. A call costs hundreds of rows, so batches are large."""
+    """An estimator's `predict` has no slope, so it isn't asked."""
     adapter = model.adapter.with_signature(rule=replace(model.adapter.signature.rule, predicts=False))
     with scoring():
-        return in_batches(adapter.logits, x, max(model.batch_size, (1 << 20) // x[0].numel() + 1))
+        return in_batches(adapter.logits, x, max(model.batch_size, CALL // x[0].numel() + 1))
 
 
 def _draw_groups(count: int, shape: torch.Size, generator: torch.Generator) -> Tensor:
@@ -154,9 +164,8 @@ def _draw_curves(count: int, shape: torch.Size, generator: torch.Generator) -> T
 
 def _is_smooth(model: PreparedClassifier) -> bool:
     """Whether, on most series, the same probes give the same slopes at a third of the width."""
-    agreements = []
-    for series in model.sample:
-        probes = Differences(max(2, min(64, series.numel())))
-        first, second = (replace(probes, width=width).measure(model, series)[1].flatten() for width in (FINE, FINE / 3))
-        agreements.append(((first - 3 * second).norm() < 0.3 * first.norm()).float())
-    return bool(torch.stack(agreements).mean() > 0.5)
+    first, second = (
+        torch.stack([changes.flatten() for _, changes in Differences(64, width).measure(model, model.sample)])
+        for width in (FINE, FINE / 3)
+    )
+    return bool(((first - 3 * second).norm(dim=1) < 0.3 * first.norm(dim=1)).float().mean() > 0.5)
