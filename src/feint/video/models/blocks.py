@@ -5,9 +5,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+class Conv3d(nn.Conv3d):
+    """On a CPU, torch gives a lone small clip in float32 to a kernel so slow that two copies of it take far less."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_slow = x.is_cpu and x.dtype == torch.float32 and len(x) == 1 and x.shape[:4].numel() <= 20480
+        return super().forward(torch.cat([x, x]))[:1] if is_slow and self.kernel_size[1] > 1 else super().forward(x)
+
+
 def conv_layer(dims: int, inputs: int, outputs: int, kernel: int | tuple[int, ...], stride: int = 1) -> nn.Sequential:
     """A convolution, batch norm and ReLU, which divide each side by `stride`."""
-    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if dims == 2 else (nn.Conv3d, nn.BatchNorm3d)
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if dims == 2 else (Conv3d, nn.BatchNorm3d)
     sides = (kernel,) * dims if isinstance(kernel, int) else kernel
     padding = tuple((side - stride + 1) // 2 for side in sides)
     return nn.Sequential(
