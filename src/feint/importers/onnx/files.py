@@ -110,6 +110,8 @@ def _load_external(tensor: Any, path: Path, room: int) -> int:
             size = int(entries.get("length", source.stat().st_size - int(entries.get("offset", 0))))
             if size <= room:
                 onnx.external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+                tensor.data_location = tensor.DEFAULT  # before 1.24, onnx leaves the tensor pointing at the file
+                tensor.ClearField("external_data")
             return size
     except (OSError, ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:
         raise FeintError(f"{path} keeps weights in {location!r}, which can't be read: {error}") from error
