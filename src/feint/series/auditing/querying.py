@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from feint.core.patience import Patient
@@ -56,7 +57,7 @@ def query_further(case: "Case") -> Tensor:
     for number in range(1, ROUNDS + 1):
         if not doubt.any() or queries << number > case.most_queries:
             break
-        before = case.smallest()
+        before, gaining = case.smallest(), torch.zeros_like(doubt)
         own: dict[str, Any] = {"seed": case.seed + number}
         with task("Checking whether more queries win anything"):
             walk = Boundary(queries=queries << number, reference=case.known, **case.unbounded_settings() | own)
@@ -64,9 +65,9 @@ def query_further(case: "Case") -> Tensor:
             if (sloping := doubt & ~flat & case.held()).any():
                 probes = replace(wide, probes=wide.probes << number, **own)
                 climb = PGD(gradient=probes, **case.settings() | case.effort.patient | own)
-                case.attack("queries", climb, sloping.nonzero()[:, 0])
+                gaining[sloping] = case.attack("queries", climb, sloping.nonzero()[:, 0]).result.notes["gaining"]
         after, held = case.smallest(), case.held()
         if not (doubt & ~held).any():
-            doubt &= flat & (after.isinf() | (case.effort.patience * (before - after) > after - 1))
+            doubt &= gaining | (flat & (after.isinf() | (case.effort.patience * (before - after) > after - 1)))
         doubt &= held
     return doubt
