@@ -33,7 +33,7 @@ def median_ratio(model, test, norm):
         adversarial = adversarial * std
         sizes = (adversarial - test.x).flatten(1).norm(2 if norm == "l2" else torch.inf, dim=1)
         theirs.append(sizes.masked_fill(~fooled, torch.inf).median())
-    return float(series.Minimal(norm=norm)(model, test.x, test.y).size.median() / min(theirs))
+    return float(series.Minimal(norm=norm, steps=25)(model, test.x, test.y).size.median() / min(theirs))
 
 
 def main():
