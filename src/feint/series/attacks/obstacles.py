@@ -58,11 +58,6 @@ def hides_gradient(
     changes, left = _integrate_gradient(model, logits, x, y, budget, paths=8, points=4)
     if left.square().sum() <= HIDDEN / 2 * changes.square().sum():
         return False
-    # More points on the same paths clear a network with sharp bends, at a quarter of the cost of the full test.
-    changes, left = _integrate_gradient(model, logits, x, y, budget, paths=8, points=24)
-    allowed = HIDDEN * changes.square().mean(0).sum()
-    if left.prod(0).sum() <= allowed / 2 and left.square().mean(0).sum() <= 2 * allowed:
-        return False
     changes, left = _integrate_gradient(model, logits, x, y, budget, paths=24, points=32)
     return bool(
         left.prod(0).sum() > HIDDEN * changes.square().mean(0).sum()
